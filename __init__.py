@@ -1,0 +1,54 @@
+"""Benchmarks off-policy learning from logged bandit feedback.
+
+The public names load on first use, so that `import oplbench` costs nothing and reading a lake
+never loads torch or Ray.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from oplbench.analysis import Lake, Table, status, table
+    from oplbench.common.errors import UserError
+    from oplbench.harness.campaign.catalogue import catalogue
+    from oplbench.harness.campaign.schema import Campaign
+    from oplbench.harness.driver import RunResult, plan, run
+    from oplbench.harness.replay import replay
+
+__all__ = [
+    "Campaign",
+    "Lake",
+    "RunResult",
+    "Table",
+    "UserError",
+    "catalogue",
+    "plan",
+    "replay",
+    "run",
+    "status",
+    "table",
+]
+
+_HOMES = {
+    "Campaign": "harness.campaign.schema",
+    "Lake": "analysis",
+    "RunResult": "harness.driver",
+    "Table": "analysis",
+    "UserError": "common.errors",
+    "catalogue": "harness.campaign.catalogue",
+    "plan": "harness.driver",
+    "replay": "harness.replay",
+    "run": "harness.driver",
+    "status": "analysis",
+    "table": "analysis",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'oplbench' has no attribute {name!r}")
+    return getattr(import_module(f"oplbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

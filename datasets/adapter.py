@@ -1,0 +1,30 @@
+"""The plugin interface for data sets."""
+
+from abc import abstractmethod
+from typing import ClassVar, TypeVar
+
+from oplbench.common.registry import Registry
+from oplbench.common.validation import Section
+from oplbench.datasets.labelled import LabelledData
+
+
+class Adapter(Section):
+    """Reads a data set. Its pydantic fields are the options that a campaign gives it."""
+
+    name: ClassVar[str]
+    citation: ClassVar[str] = ""
+
+    @abstractmethod
+    def load(self) -> LabelledData:
+        """Read the data. Raise `UserError` for a file that the user has to mend."""
+
+
+ADAPTERS = Registry[Adapter]("data set or adapter")
+
+A = TypeVar("A", bound=Adapter)
+
+
+def register_adapter(adapter: type[A]) -> type[A]:
+    """Class decorator that makes an adapter available to campaigns under its `name`."""
+    ADAPTERS.add(adapter.name, adapter)
+    return adapter

@@ -1,0 +1,58 @@
+"""The array types that data sets and logs are made of."""
+
+import warnings
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+
+from oplbench.datasets.actions import ActionSpace, MultiLabel
+
+Array: TypeAlias = NDArray[Any]
+Features: TypeAlias = Array | sparse.csr_array
+
+
+def read_only(values: object, dtype: type) -> Array:
+    """A view that cannot be written to, so no method can change the log that others get."""
+    view: Array = np.ascontiguousarray(values, dtype=dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def as_features(values: Any) -> Features:
+    """Read-only float32 rows; sparse input stays sparse. Rows already in that form are shared."""
+    if not sparse.issparse(values):
+        ready = isinstance(values, np.ndarray) and not values.flags.writeable
+        if ready and values.dtype == np.float32 and values.flags.c_contiguous:
+            return values
+        return read_only(values, np.float32)
+    if isinstance(values, sparse.csr_array) and not values.data.flags.writeable:
+        return values
+    rows = sparse.csr_array(values, dtype=np.float32, copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    for part in (rows.data, rows.indices, rows.indptr):
+        part.flags.writeable = False
+    return rows
+
+
+def as_actions(values: object, space: ActionSpace, rows: int, name: str) -> Array:
+    """One action a row: int64 classes, or boolean vectors of labels."""
+    given = np.asarray(values)
+    multi_label = isinstance(space, MultiLabel)
+    shape = (rows, space.size) if multi_label else (rows,)
+    if given.shape != shape:
+        raise ValueError(f"{name} has shape {given.shape}, but should have {shape}")
+    highest = 1 if multi_label else space.size - 1
+    if not np.isin(given, np.arange(highest + 1)).all():
+        raise ValueError(f"{name} should hold whole numbers from 0 to {highest}")
+    return read_only(given, np.bool_ if multi_label else np.int64)
+
+
+def as_tensor(array: Array, device: torch.device | None = None) -> torch.Tensor:
+    """A tensor that shares the array's memory on the CPU, and so must only be read."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array).to(device)

@@ -1,0 +1,66 @@
+"""Supervised data, from which logs are made and against which policies are scored."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from oplbench.common.errors import UserError
+from oplbench.common.hashing import random_stream
+from oplbench.datasets.actions import ActionSpace
+from oplbench.datasets.arrays import Array, Features, as_actions, as_features
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LabelledData:
+    """Training and test rows. A label is the right action: a class, or a 0/1 vector."""
+
+    space: ActionSpace
+    train_features: Features
+    train_labels: Array
+    test_features: Features
+    test_labels: Array
+
+    def __post_init__(self) -> None:
+        fields = vars(self)
+        for part in ("train", "test"):
+            features = fields[f"{part}_features"] = as_features(fields[f"{part}_features"])
+            if features.ndim != 2 or 0 in features.shape:
+                raise UserError(f"{part}_features should have rows and columns")
+            if not np.isfinite(features.data if sparse.issparse(features) else features).all():
+                raise UserError(f"{part}_features should be finite")
+            labels = f"{part}_labels"
+            fields[labels] = as_actions(fields[labels], self.space, features.shape[0], labels)
+        if self.train_features.shape[1] != self.test_features.shape[1]:
+            raise UserError("the training and test rows differ in their number of features")
+        if sparse.issparse(self.train_features) != sparse.issparse(self.test_features):
+            raise UserError("the training and test rows should both be sparse or both be dense")
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of the values, whichever files they came from."""
+        content = hashlib.sha256(f"{self.space.kind} {self.space.size}".encode())
+        for array in (self.train_features, self.train_labels, self.test_features, self.test_labels):
+            content.update(str(array.shape).encode())
+            if isinstance(array, np.ndarray):
+                content.update(array.data)
+            else:
+                for part in (array.data, array.indices.astype("i8"), array.indptr.astype("i8")):
+                    content.update(part.data)
+        return content.hexdigest()[:32]
+
+    def holdout(self, share: float) -> "LabelledData":
+        """Drop the test rows, and test on a fixed random `share` of the training rows instead."""
+        order = random_stream(0, "holdout").permutation(len(self.train_labels))
+        test, train = np.split(order, [round(share * len(order))])
+        if not (len(test) and len(train)):
+            raise UserError(f"holdout {share} of {len(order)} rows leaves one side empty")
+        return LabelledData(
+            space=self.space,
+            train_features=self.train_features[train],
+            train_labels=self.train_labels[train],
+            test_features=self.train_features[test],
+            test_labels=self.train_labels[test],
+        )

@@ -1,0 +1,94 @@
+"""The bandit log: all that an algorithm is told about a problem."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from oplbench.datasets.actions import ActionSpace
+from oplbench.datasets.arrays import Array, Features, as_actions, as_features, read_only
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogKind:
+    """What is known of a log before it exists. Methods choose defaults, or decline, by it."""
+
+    space: ActionSpace
+    n_features: int
+    sparse: bool
+    reward_rate: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BanditLog:
+    """Rows of context, action, propensity and cost. It holds no labels and no hidden costs."""
+
+    space: ActionSpace
+    contexts: Features
+    """The feature table. Logs cut from one another share it, so rows may use only a part."""
+    context: Array
+    """For each row, its index into `contexts`. Replayed rows repeat an index."""
+    action: Array
+    log_propensity: Array
+    cost: Array
+    """To be minimised. NaN where the cost is not known."""
+    max_cost: float
+    logger_logits: Array | None = None
+    """The logger's logits for each of `contexts`, for methods that declare the need."""
+
+    def __post_init__(self) -> None:
+        fields = vars(self)
+        fields["contexts"] = as_features(self.contexts)
+        fields["context"] = read_only(self.context, np.int64)
+        fields["action"] = as_actions(self.action, self.space, len(self), "action")
+        for name in ("log_propensity", "cost"):
+            fields[name] = read_only(fields[name], np.float64)
+            if fields[name].shape != (len(self),):
+                raise ValueError(f"{name} should hold one number for each of {len(self)} rows")
+        if self.logger_logits is not None:
+            fields["logger_logits"] = read_only(self.logger_logits, np.float32)
+        if ((self.context < 0) | (self.context >= self.contexts.shape[0])).any():
+            raise ValueError("context should index the rows of contexts")
+        if not (np.isfinite(self.log_propensity) & (self.log_propensity <= 0)).all():
+            raise ValueError("log_propensity should be finite and at most 0")
+        if (np.isinf(self.cost) | (self.cost > self.max_cost)).any():
+            raise ValueError("cost should be finite and at most max_cost, or NaN where not known")
+
+    def __len__(self) -> int:
+        return len(self.context)
+
+    @property
+    def known(self) -> Array:
+        """The mask of the rows whose cost is known."""
+        mask: Array = ~np.isnan(self.cost)
+        return mask
+
+    @property
+    def features(self) -> Features:
+        """One row of features for each row of the log (a copy)."""
+        return self.contexts[self.context]
+
+    @property
+    def kind(self) -> LogKind:
+        return LogKind(
+            space=self.space,
+            n_features=self.contexts.shape[1],
+            sparse=sparse.issparse(self.contexts),
+            reward_rate=float(self.known.mean()),
+        )
+
+    def select(self, rows: Array) -> "BanditLog":
+        """The log of the rows that a mask or an array of indices picks."""
+        return replace(
+            self,
+            context=self.context[rows],
+            action=self.action[rows],
+            log_propensity=self.log_propensity[rows],
+            cost=self.cost[rows],
+        )
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple["BanditLog", "BanditLog"]:
+        """The rest, and a random `share` of the contexts. No context is on both sides."""
+        contexts = rng.permutation(np.unique(self.context))
+        held_out = np.isin(self.context, contexts[: round(share * len(contexts))])
+        return self.select(~held_out), self.select(held_out)
