@@ -1,0 +1,133 @@
+"""The interface that every method has, and its deepest door: `fit(log)`."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, TypeVar, get_args
+
+import numpy as np
+
+from oplbench.algorithms.settings import Domain, Setting, describe
+from oplbench.common.errors import UserError, unknown, within
+from oplbench.common.hashing import random_stream
+from oplbench.common.registry import Registry
+from oplbench.datasets.arrays import Array, Features
+from oplbench.datasets.log import BanditLog, LogKind
+
+Privilege = Literal["labels", "logger", "cost-structure"]
+
+Policy = Callable[[Features], Array]
+"""Maps rows of features to the probability of each class, or that each label is on."""
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    defaults: dict[str, Any]
+    """Every setting that applies, at the value that the campaign fixed or else at its default."""
+    searched: dict[str, Domain]
+
+
+class Algorithm:
+    """A learning method. Subclass it and write `fit`, or subclass `GradientAlgorithm`."""
+
+    name: ClassVar[str]
+    citation: ClassVar[str] = ""
+    version: ClassVar[int] = 1
+    """A built-in method raises this whenever its numbers change."""
+    uses: ClassVar[tuple[Privilege, ...]] = ()
+    """What the method gets beyond bandit feedback. Tables mark each of these."""
+
+    seed: int
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        vars(self).update(dict.fromkeys(self.settings()), **settings)
+
+    def fit(self, log: BanditLog) -> Policy:
+        raise NotImplementedError(f"{type(self).__name__} should define fit(log)")
+
+    def random_stream(self, purpose: str) -> np.random.Generator:
+        """A generator for use in `fit`, fixed by the trial's seed and the purpose."""
+        return random_stream(self.seed, "method", purpose)
+
+    @classmethod
+    def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
+        """Why the method cannot use such a log, if it cannot. The cell is then skipped."""
+        return None
+
+    @classmethod
+    def settings(cls) -> dict[str, Setting[Any]]:
+        """The declared settings, those of the base classes first."""
+        attributes: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            attributes.update(vars(base))
+        return {name: value for name, value in attributes.items() if isinstance(value, Setting)}
+
+
+def search_space(method: type[Algorithm], given: Mapping[str, Any], log: LogKind) -> SearchSpace:
+    """Check the settings that a campaign fixed, and leave the others to the search."""
+    declared = method.settings()
+    for name in given:
+        if name not in declared:
+            raise unknown("setting", name, declared)
+    facts: dict[str, Any] = {"space": log.space.kind, "sparse": log.sparse}
+    space = SearchSpace({}, {})
+    for name, declaration in declared.items():
+        setting = declaration.under(facts)
+        with within(name):
+            if setting is None:
+                if name in given:
+                    raise UserError(f"applies only with {describe(declaration.conditions)}")
+                continue
+            space.defaults[name] = setting.parse(given[name]) if name in given else setting.default
+        if setting.domain and name not in given:
+            space.searched[name] = setting.domain
+        else:
+            facts[name] = space.defaults[name]
+    return space
+
+
+def is_built_in(method: type) -> bool:
+    return method.__module__.startswith("oplbench.")
+
+
+def fingerprint(method: type[Algorithm]) -> list[str]:
+    """The code behind a method: versions of its built-in classes, sources of the user's."""
+    return [
+        f"{base.__qualname__} {base.version if is_built_in(base) else _source_hash(base)}"
+        for base in method.__mro__
+        if issubclass(base, Algorithm)
+    ]
+
+
+def _source_hash(method: type) -> str:
+    try:
+        source = Path(inspect.getfile(method)).read_bytes()
+    except (OSError, TypeError):
+        raise UserError(
+            f"{method.__name__} has no source file, so its results could not be told from those "
+            "of an edited version; save it as a file and list that under `plugins`"
+        ) from None
+    return hashlib.sha256(b"\n".join(source.splitlines())).hexdigest()[:32]
+
+
+ALGORITHMS = Registry[Algorithm]("algorithm")
+
+A = TypeVar("A", bound=Algorithm)
+_RESERVED = {"name", "algorithm", "resources", "seed", "space", "sparse", "logs", "policy"}
+
+
+def register(method: type[A]) -> type[A]:
+    """Class decorator that makes a method available to campaigns under its `name`."""
+    with within(method.__name__):
+        if not isinstance(vars(method).get("name"), str):
+            raise UserError("give the class a `name`")
+        for privilege in method.uses:
+            if privilege not in get_args(Privilege):
+                raise unknown("entry in `uses`", privilege, get_args(Privilege))
+        for name in method.settings():
+            if name in _RESERVED or any(callable(vars(base).get(name)) for base in method.__mro__):
+                raise UserError(f"a setting cannot be called {name!r}; rename it")
+    ALGORITHMS.add(method.name, method)
+    return method

@@ -1,0 +1,110 @@
+"""The interface for methods that train a policy network, many trials at a time."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from oplbench.algorithms.base import Algorithm
+from oplbench.algorithms.packed.logs import Batch, PackedLogs
+from oplbench.algorithms.packed.networks import PolicyNetwork
+from oplbench.algorithms.packed.optimizers import OPTIMIZERS
+from oplbench.algorithms.settings import Choice, Flag, Float, Int, Setting, Widths
+from oplbench.common.errors import UserError
+from oplbench.common.validation import Number
+from oplbench.datasets.log import LogKind
+
+
+class Baseline(Setting[str | float]):
+    """What is subtracted from the costs: `mean`, `max` or a number.
+
+    A method that needs costs of at most 0 passes `centred=False` to refuse `mean`.
+    """
+
+    def __init__(self, default: str | float, *, centred: bool = True) -> None:
+        self._words = ("mean", "max") if centred else ("max",)
+        super().__init__(default, Number)
+
+    def parse(self, value: Any) -> Any:
+        if value in self._words:
+            return value
+        if value == "mean":
+            raise UserError("this method needs costs of at most 0, so use max or a number")
+        try:
+            return super().parse(value)
+        except UserError:
+            raise UserError(f"should be {', '.join(self._words)} or a number") from None
+
+
+class GradientAlgorithm(Algorithm):
+    """Write `loss`; or override `step` or `epoch` for a solver of your own.
+
+    One instance trains a whole pack. Per-row tensors are `[rows, members]` and `Float` settings
+    are `[members]`, so a formula reads as for one model, with `.mean(0)` for the mean over rows.
+    """
+
+    model = Choice("linear", ["linear", "mlp"])
+    hidden = Widths([64, 64]).only_when(model="mlp")
+    standardize = Flag(True).when(model="linear", default=False).when(sparse=True, default=False)
+    epochs = Int(30, at_least=1, at_most=100_000)
+    patience = Int(None, at_least=1, optional=True)
+    batch_size = Int(128, at_least=1)
+    optimizer = Choice("adam", list(OPTIMIZERS))
+    lr = (
+        Float(1e-3, search=(2e-4, 5e-3), log=True, above=0)
+        .when(model="linear", default=1e-2, search=(1e-3, 0.3))
+        .when(optimizer="adagrad", default=0.3, search=(1e-2, 3))
+        .when(optimizer="sgd", default=1e-2, search=(1e-3, 0.3))
+    )
+    weight_decay = Float(0, at_least=0)
+    baseline = Baseline("mean")
+
+    learns_without_costs: ClassVar[bool] = False
+    """Whether an epoch covers all rows, and not only those whose cost is known."""
+
+    def __init__(self, settings: Mapping[str, Any], logs: PackedLogs) -> None:
+        super().__init__(settings)
+        self.logs = logs
+        self.space = logs.space
+        self.policy = PolicyNetwork(logs, self.hidden or [], standardize=self.standardize)
+        self._solver = OPTIMIZERS[self.optimizer](
+            self.policy.parameters(), self.lr, self.weight_decay
+        )
+        self._epochs = logs.epochs(
+            "batches", self.batch_size, rewarded=not self.learns_without_costs
+        )
+        self._records: dict[str, list[Tensor]] = {}
+        self.setup()
+
+    def setup(self) -> None:
+        """Make whatever else the method needs. Called once, when `policy` and `logs` exist."""
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        """One loss for each member, from the policy's `[rows, members, size]` logits."""
+        raise NotImplementedError(f"{type(self).__name__} should define loss(logits, batch)")
+
+    def step(self, batch: Batch) -> None:
+        """Learn from one batch."""
+        loss = self.loss(self.policy(batch), batch)
+        self._solver.descend(loss)
+        self.record("loss", loss)
+
+    def epoch(self) -> None:
+        """Do the work between two validations."""
+        for batch in next(self._epochs):
+            self.step(batch)
+
+    def record(self, name: str, values: Tensor) -> None:
+        """Note one value for each member. The curves store each epoch's mean."""
+        self._records.setdefault(name, []).append(values.detach())
+
+    def _pop_records(self) -> dict[str, Tensor]:
+        records, self._records = self._records, {}
+        return {name: torch.stack(values).mean(0) for name, values in records.items()}
+
+    @classmethod
+    def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
+        if log.sparse and settings["standardize"]:
+            return "standardize would make sparse features dense"
+        return None

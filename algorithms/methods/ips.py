@@ -1,0 +1,41 @@
+"""Clipped inverse propensity scoring."""
+
+import numpy as np
+from torch import Tensor
+
+from oplbench.algorithms.base import register
+from oplbench.algorithms.gradient import Baseline, GradientAlgorithm
+from oplbench.algorithms.packed.logs import Batch
+from oplbench.algorithms.settings import Float
+from oplbench.datasets.log import BanditLog
+
+
+@register
+class Ips(GradientAlgorithm):
+    """Minimises mean(c·min(w, M)), where w = π/p."""
+
+    name = "ips"
+    citation = "Swaminathan and Joachims, Batch learning from logged bandit feedback, JMLR 2015"
+
+    baseline = Baseline("mean").when(model="linear", default="max")
+    # M. Left empty, it follows from the log by `percentile_clip`.
+    clip = Float(100, search=(3, 1000), log=True, at_least=1, optional=True).when(
+        model="linear", default=None, search=None
+    )
+
+    def setup(self) -> None:
+        by_rule = self.logs.per_member([percentile_clip(log) for log in self.logs.each])
+        self.limit = by_rule if self.clip is None else self.clip
+
+    def terms(self, logits: Tensor, batch: Batch) -> Tensor:
+        """u = c·min(w, M)."""
+        return batch.cost * batch.weight(logits, clip=self.limit)
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        return self.terms(logits, batch).mean(0)
+
+
+def percentile_clip(log: BanditLog) -> float:
+    """The ratio of the propensities' 90th percentile to their 10th, and at least e."""
+    low, high = np.percentile(log.log_propensity[log.known], [10, 90])
+    return float(np.exp(max(1, high - low)))

@@ -1,0 +1,56 @@
+"""POEM: IPS with a penalty on its sample variance."""
+
+from math import sqrt
+
+import torch
+from torch import Tensor
+
+from oplbench.algorithms.base import register
+from oplbench.algorithms.gradient import Baseline
+from oplbench.algorithms.methods.ips import Ips
+from oplbench.algorithms.packed.logs import Batch
+from oplbench.algorithms.settings import Float
+from oplbench.datasets.log import BanditLog
+
+
+@register
+class Poem(Ips):
+    """Minimises mean(u) + λ·std(u)/√n, where u = c·min(w, M) and λ = κ·λ*.
+
+    The deviation is not a mean over rows. Each epoch therefore descends an upper bound that is
+    one, and that touches the objective at the epoch's starting weights.
+    """
+
+    name = "poem"
+
+    baseline = Baseline("max")
+    kappa = Float(1e-2, search=(1e-6, 1), log=True, at_least=0)
+
+    def setup(self) -> None:
+        super().setup()
+        self.n = int(self.logs.each[0].known.sum())
+        self.lam = self.kappa * self.logs.per_member([lambda_star(log) for log in self.logs.each])
+
+    def epoch(self) -> None:
+        self.anchor()
+        super().epoch()
+
+    @torch.no_grad()
+    def anchor(self) -> None:
+        """Fix the mean ū₀ and the deviation s₀ at which the bound is tight."""
+        batches = self.logs.in_order(rewarded=True)
+        u = torch.cat([self.terms(self.policy(batch), batch) for batch in batches])
+        self.mean, self.deviation = u.mean(0), u.std(0).clamp(min=1e-12)
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        u = self.terms(logits, batch)
+        variance = (u - self.mean).square().mean(0) * self.n / (self.n - 1)
+        deviation = (variance / self.deviation + self.deviation) / 2
+        return u.mean(0) + self.lam * deviation / sqrt(self.n)
+
+
+def lambda_star(log: BanditLog) -> float:
+    """The λ at which the logger's own objective is zero, with costs shifted to be at most 0."""
+    cost = log.cost[log.known] - log.max_cost
+    error = cost.std(ddof=1) / sqrt(len(cost))
+    return float(-cost.mean() / error) if error else 0.0

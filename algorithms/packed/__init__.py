@@ -1,0 +1,1 @@
+"""Training many trials at once, their weights stacked on a leading axis."""

@@ -1,0 +1,181 @@
+"""The logs of a pack on one device, and the batches drawn from them.
+
+Tensors that methods see have rows first and members second. In memory the rows come last, which
+is the order that the batched matrix products read and write.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oplbench.algorithms.packed.features import FeatureTable, Inputs
+from oplbench.common.hashing import random_stream
+from oplbench.datasets.arrays import Array, as_tensor
+from oplbench.datasets.log import BanditLog
+
+
+class PackedLogs:
+    """One log for each seed, and `per_log` members training on each.
+
+    Members of one seed see the same initial weights, batches and noise, exactly as each would
+    alone, so what they share is computed once.
+    """
+
+    def __init__(
+        self,
+        logs: Sequence[BanditLog],
+        seeds: Sequence[int],
+        per_log: int,
+        baseline: str | float,
+        device: torch.device,
+    ) -> None:
+        first = logs[0]
+        if any(log.contexts is not first.contexts for log in logs):
+            raise ValueError("the logs of a pack should share one table of contexts")
+        self.each = list(logs)
+        """The logs themselves, for statistics that `per_member` then spreads."""
+        self.space = first.space
+        self.device = device
+        self.members = len(logs) * per_log
+        self._seeds, self._per_log = list(seeds), per_log
+        self._table = FeatureTable(first.contexts, device)
+        self._columns = {
+            name: self._stack([getattr(log, name) for log in logs]).flatten(0, 1)
+            for name in ("context", "action", "log_propensity", "known")
+        }
+        self._columns["cost"] = self._stack([_shifted(log, baseline) for log in logs]).flatten()
+
+    def per_member(self, per_log: Sequence[float] | Sequence[Array]) -> Tensor:
+        """One value or array for each log, repeated along a first axis of members."""
+        return self._stack(per_log).repeat_interleave(self._per_log, 0)
+
+    def random_streams(self, *purpose: str | int) -> list[np.random.Generator]:
+        """One generator for each log, fixed by its seed and the purpose."""
+        return [random_stream(seed, "training", *purpose) for seed in self._seeds]
+
+    def uniform(self, streams: Sequence[np.random.Generator], rows: int) -> Tensor:
+        """Uniform noise of the logits' shape."""
+        noise = [rng.random((self.space.size, rows), dtype=np.float32) for rng in streams]
+        return self.per_member(noise).permute(2, 0, 1)
+
+    def epochs(self, purpose: str, size: int, *, rewarded: bool) -> Iterator[list["Batch"]]:
+        """Endless shuffled passes over all rows, or over the `rewarded` ones."""
+        streams, rows = self.random_streams(purpose), self._rows(rewarded)
+        while True:
+            shuffled = [rng.permutation(own) for rng, own in zip(streams, rows, strict=True)]
+            yield self._cut(np.stack(shuffled), size)
+
+    def batches(self, purpose: str, size: int, *, rewarded: bool) -> Iterator["Batch"]:
+        """Endless batches, independent of those drawn for any other purpose."""
+        return chain.from_iterable(self.epochs(purpose, size, rewarded=rewarded))
+
+    def in_order(self, *, rewarded: bool, size: int = 1024) -> list["Batch"]:
+        """One unshuffled pass, for statistics of the whole log."""
+        return self._cut(self._rows(rewarded), size)
+
+    def _rows(self, rewarded: bool) -> Array:
+        picked = self._columns["known"].cpu().numpy() | (not rewarded)
+        counts = picked.reshape(len(self.each), -1).sum(1)
+        if counts.min() != counts.max() or not counts.min():
+            raise ValueError("the logs of a pack should have equally many rewards, and some")
+        return np.flatnonzero(picked).reshape(len(self.each), -1)
+
+    def _cut(self, rows: Array, size: int) -> list["Batch"]:
+        starts = list(range(size, rows.shape[1], size))
+        # One row has no variance and a very noisy mean, so it joins the batch before it.
+        if size > 1 and starts and starts[-1] == rows.shape[1] - 1:
+            starts.pop()
+        parts = as_tensor(rows, self.device).tensor_split(starts, dim=1)
+        return [Batch(self, part) for part in parts]
+
+    def _stack(self, per_log: Sequence[float] | Sequence[Array]) -> Tensor:
+        stacked = torch.from_numpy(np.array(per_log))
+        return stacked.to(self.device, torch.float32 if stacked.is_floating_point() else None)
+
+    @cached_property
+    def _logger_logits(self) -> Tensor:
+        logits = [log.logger_logits for log in self.each if log.logger_logits is not None]
+        if not logits:
+            raise ValueError("to be given the logger's logits, declare `uses = ('logger',)`")
+        return self._stack(logits)
+
+    @cached_property
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        """Each log's feature means and inverse deviations, `[logs, 1, features]`."""
+        means, scales = [], []
+        for log in self.each:
+            features = log.contexts[np.unique(log.context)]
+            constant = features.min(0) == features.max(0)
+            means.append(features.mean(0, dtype=np.float64))
+            scales.append(1 / np.where(constant, 1, features.std(0, dtype=np.float64)))
+        return self._stack(means)[:, None], self._stack(scales)[:, None]
+
+
+def _shifted(log: BanditLog, baseline: str | float) -> Array:
+    if baseline == "mean":
+        baseline = float(log.cost[log.known].mean())
+    elif baseline == "max":
+        baseline = log.max_cost
+    return np.where(log.known, log.cost - float(baseline), 0)
+
+
+class Batch:
+    """Rows of the logs. Its columns are `[rows, members]`, gathered when first read."""
+
+    def __init__(self, logs: PackedLogs, rows: Tensor) -> None:
+        self._logs, self._rows = logs, rows
+
+    def __len__(self) -> int:
+        return self._rows.shape[1]
+
+    @cached_property
+    def action(self) -> Tensor:
+        """The logged action. A set of labels has a third axis."""
+        return self._spread(self._column("action"))
+
+    @cached_property
+    def log_propensity(self) -> Tensor:
+        return self._spread(self._column("log_propensity"))
+
+    @cached_property
+    def cost(self) -> Tensor:
+        """The cost less the baseline, and 0 where it is not known."""
+        return self._spread(self._column("cost"))
+
+    @cached_property
+    def known(self) -> Tensor:
+        return self._spread(self._column("known"))
+
+    @cached_property
+    def logger_logits(self) -> Tensor:
+        """`[rows, members, size]`, for a method that declares `uses = ("logger",)`."""
+        contexts = self._column("context")[..., None]
+        return self._spread(self._logs._logger_logits.take_along_dim(contexts, dim=1))
+
+    def log_prob(self, logits: Tensor) -> Tensor:
+        """log π(a|x) of the logged actions."""
+        return self._logs.space.log_prob(logits, self.action)
+
+    def weight(self, logits: Tensor, clip: Tensor | float | None = None) -> Tensor:
+        """The importance weight min(π/p, clip), clipped in log space so it cannot overflow."""
+        log_weight = self.log_prob(logits) - self.log_propensity
+        if clip is not None:
+            log_weight = log_weight.clamp(max=torch.as_tensor(clip, device=logits.device).log())
+        return log_weight.exp()
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return self._logs._table.take(self._column("context"))
+
+    def _column(self, name: str) -> Tensor:
+        column = self._logs._columns[name]
+        picked = column.index_select(0, self._rows.flatten())
+        return picked.view(*self._rows.shape, *column.shape[1:])
+
+    def _spread(self, per_log: Tensor) -> Tensor:
+        rows_last = per_log.movedim(1, -1).contiguous()
+        return rows_last.repeat_interleave(self._logs._per_log, 0).movedim(-1, 0)

@@ -1,0 +1,62 @@
+"""The loop that trains a pack."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oplbench.algorithms.base import Algorithm
+from oplbench.algorithms.gradient import GradientAlgorithm
+from oplbench.algorithms.packed.logs import PackedLogs
+from oplbench.algorithms.packed.networks import PolicyNetwork
+from oplbench.datasets.log import BanditLog
+
+VERSION = 1
+"""Raise this whenever the same trial would learn different weights."""
+
+Judge = Callable[[PolicyNetwork, Tensor, dict[str, Tensor]], Tensor]
+"""Takes the policy, the mask of members still training and the epoch's records. Returns each
+member's validation score, NaN if it has diverged."""
+
+
+def train(
+    method: type[GradientAlgorithm],
+    logs: Sequence[BanditLog],
+    seeds: Sequence[int],
+    members: Sequence[Mapping[str, Any]],
+    device: torch.device,
+    judge: Judge | None = None,
+) -> PolicyNetwork:
+    """Train a pack. `members` holds their settings, log by log, equally many for each."""
+    shared = shared_settings(method, members[0])
+    if len(members) % len(logs) or any(shared_settings(method, m) != shared for m in members):
+        raise ValueError("a pack's members should share a shape and spread evenly over its logs")
+    own = {
+        name: torch.tensor([member[name] for member in members], device=device)
+        for name in members[0].keys() - shared.keys()
+    }
+    packed = PackedLogs(logs, seeds, len(members) // len(logs), shared["baseline"], device)
+    algorithm = method({**shared, **own}, packed)
+
+    running = torch.ones(len(members), dtype=torch.bool)
+    best = torch.full((len(members),), torch.inf, dtype=torch.float64)
+    waited = torch.zeros(len(members), dtype=torch.int64)
+    for _ in range(algorithm.epochs):
+        algorithm.epoch()
+        records = algorithm._pop_records()
+        if judge is None:
+            continue
+        score = judge(algorithm.policy, running, records)
+        waited = torch.where(score < best, 0, waited + 1)
+        best = best.fmin(score)
+        running = running & ~score.isnan() & (waited < (algorithm.patience or algorithm.epochs))
+        if not running.any():
+            break
+    return algorithm.policy
+
+
+def shared_settings(method: type[Algorithm], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings on which all the members of a pack have to agree."""
+    declared = method.settings()
+    return {k: value for k, value in settings.items() if value is None or not declared[k].packed}

@@ -1,0 +1,202 @@
+"""A method's settings: type, default and search range, declared once as class attributes."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, overload
+
+from pydantic import BeforeValidator, Field, TypeAdapter
+from torch import Tensor
+
+from oplbench.common.errors import unknown
+from oplbench.common.validation import Number, Whole, explained
+
+if TYPE_CHECKING:
+    from oplbench.algorithms.gradient import GradientAlgorithm
+
+T = TypeVar("T")
+_UNCHANGED: Any = object()
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool
+    integer: bool
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}{', log' if self.log else ''}"
+
+
+Domain = Range | tuple[Any, ...]
+"""Where the search looks: a range of numbers, or a tuple of options."""
+
+
+class Setting(Generic[T]):
+    """One setting. On an instance of the method, the attribute is the trial's value."""
+
+    packed: ClassVar[bool] = False
+    """Whether the members of one pack may differ in it."""
+
+    def __init__(self, default: Any, accepted: Any, search: Any = None) -> None:
+        self._accepted = accepted
+        self._variants: list[tuple[dict[str, Any], Self]] = []
+        self.conditions: dict[str, Any] = {}
+        self._set(default, search)
+
+    def _set(self, default: Any, search: Any) -> None:
+        self.default = self.parse(default)
+        self._search = search
+        self.domain = self._domain(search) if search else None
+        if self.domain and (self.default is None or self.default not in self.domain):
+            raise ValueError(f"the default {default} lies outside the search range {search}")
+
+    def _domain(self, search: Any) -> Domain:
+        raise NotImplementedError
+
+    def parse(self, value: Any) -> Any:
+        """The canonical form of a value that a user gave, or a `UserError`."""
+        with explained():
+            return TypeAdapter(self._accepted).validate_python(value)
+
+    def when(
+        self, *, default: Any = _UNCHANGED, search: Any = _UNCHANGED, **conditions: Any
+    ) -> Self:
+        """Use another default or range where the conditions hold. The last match wins.
+
+        A condition names a fixed setting declared earlier, `space` ("categorical" or
+        "multi-label") or `sparse`.
+        """
+        variant, extended = copy(self), copy(self)
+        variant._set(
+            self.default if default is _UNCHANGED else default,
+            self._search if search is _UNCHANGED else search,
+        )
+        extended._variants = [*self._variants, (conditions, variant)]
+        return extended
+
+    def only_when(self, **conditions: Any) -> Self:
+        """Exist only where the conditions hold. Giving the setting elsewhere is an error."""
+        limited = copy(self)
+        limited.conditions = conditions
+        return limited
+
+    def under(self, facts: Mapping[str, Any]) -> Self | None:
+        """The declaration that applies, given the fixed settings and the kind of log."""
+
+        def hold(conditions: dict[str, Any]) -> bool:
+            return all(facts.get(name) == value for name, value in conditions.items())
+
+        if not hold(self.conditions):
+            return None
+        return next((variant for when, variant in reversed(self._variants) if hold(when)), self)
+
+    def __str__(self) -> str:
+        def show(setting: Self) -> str:
+            return f"{setting.default}" + (f" (search {setting.domain})" if setting.domain else "")
+
+        only = [f"only with {describe(self.conditions)}"] if self.conditions else []
+        variants = [f"with {describe(when)}, {show(variant)}" for when, variant in self._variants]
+        return "; ".join([show(self), *only, *variants])
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __get__(self, instance: None, owner: type) -> Self: ...
+        @overload
+        def __get__(self, instance: object, owner: type) -> T: ...
+        def __get__(self, instance: object, owner: type) -> Any: ...
+
+
+def describe(conditions: Mapping[str, Any]) -> str:
+    return " and ".join(f"{name}: {value}" for name, value in conditions.items())
+
+
+class _Numeric(Setting[T]):
+    _type: ClassVar[Any]
+
+    def __init__(
+        self,
+        default: float | None,
+        *,
+        search: tuple[float, float] | None = None,
+        log: bool = False,
+        above: float | None = None,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        optional: bool = False,
+    ) -> None:
+        self._log = log
+        accepted = Annotated[self._type, Field(gt=above, ge=at_least, le=at_most)]  # type: ignore[name-defined]
+        super().__init__(default, accepted | None if optional else accepted, search)
+
+    def _domain(self, search: tuple[float, float]) -> Range:
+        low, high = map(self.parse, search)
+        if low >= high or (self._log and low <= 0):
+            raise ValueError(f"the search range {search} should rise, and be positive if log")
+        return Range(low, high, self._log, integer=isinstance(low, int))
+
+
+class Float(_Numeric[Any]):
+    """A real number. In a pack it is a tensor with one value for each member."""
+
+    packed = True
+    _type = Number
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[override]
+        def __get__(self, instance: None, owner: type) -> Self: ...
+        @overload
+        def __get__(self, instance: "GradientAlgorithm", owner: type) -> Tensor: ...
+        @overload
+        def __get__(self, instance: object, owner: type) -> Any: ...
+        def __get__(self, instance: object, owner: type) -> Any: ...
+
+
+class Int(_Numeric[int]):
+    """A whole number. Trials that differ in it train in different packs."""
+
+    _type = Whole
+
+
+class Choice(Setting[str]):
+    """One of several words. With `search`, the search tries them all."""
+
+    def __init__(self, default: str, options: Sequence[str], *, search: bool = False) -> None:
+        self.options = tuple(options)
+        super().__init__(default, str, search)
+
+    def parse(self, value: Any) -> Any:
+        if value not in self.options:
+            raise unknown("value", super().parse(value), self.options)
+        return value
+
+    def _domain(self, search: bool) -> Domain:
+        return self.options
+
+
+class Flag(Setting[bool]):
+    """True or false. With `search`, the search tries both."""
+
+    def __init__(self, default: bool, *, search: bool = False) -> None:
+        super().__init__(default, bool, search)
+
+    def _domain(self, search: bool) -> Domain:
+        return (False, True)
+
+
+class Widths(Setting[list[int]]):
+    """The sizes of hidden layers. A lone number is one layer."""
+
+    def __init__(self, default: list[int]) -> None:
+        accepted = Annotated[
+            list[Annotated[Whole, Field(ge=1, le=65_536)]],
+            Field(min_length=1, max_length=64),
+            BeforeValidator(lambda given: [given] if isinstance(given, int) else given),
+        ]
+        super().__init__(default, accepted)
