@@ -1,0 +1,1 @@
+"""Append-only Parquet files that hold every result."""

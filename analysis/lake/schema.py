@@ -1,0 +1,91 @@
+"""The lake's folders and their columns. docs/lake.md says what each column means."""
+
+import pyarrow as pa
+
+FORMAT = 1
+FORMAT_MARKER = "FORMAT-"
+"""A lake holds a file of this name plus the version. Merging two by copying keeps both."""
+
+RULES = ("default", "snips", "ips", "oracle")
+METRICS = ("expected_cost", "greedy_cost", "cost_ratio", "expected_accuracy", "accuracy")
+CLASS_METRICS = ("expected_accuracy", "accuracy")
+DIAGNOSTICS = ("mean_weight", "effective_sample_size", "action_share", "divergence")
+TUNING_SEED = -1
+
+CONDITIONS = {
+    "model": pa.string(),
+    "fraction": pa.float64(),
+    "temperature": pa.float64(),
+    "replay": pa.int64(),
+    "reward_rate": pa.float64(),
+}
+
+
+def by_rule(rule: str, column: str) -> str:
+    """The column that holds a value as of the epoch that a selection rule picks."""
+    return column if rule == "default" else f"by_{rule}_{column}"
+
+
+def _strings(*names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names, pa.string())
+
+
+def _floats(*names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names, pa.float64())
+
+
+def _integers(*names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names, pa.int64())
+
+
+_WRITTEN = {"written_at": pa.timestamp("us", "UTC")}
+_LOGGING = {f"logging_{name}": kind for name, kind in CONDITIONS.items()}
+_AT_BEST_EPOCH = _integers("epoch") | _floats("score", *METRICS, *DIAGNOSTICS)
+
+_CELL = (
+    _strings("dataset", "algorithm", "space", "skipped")
+    | _LOGGING
+    | {
+        "uses": pa.list_(pa.string()),
+        "studies": pa.list_(pa.struct(_strings("study") | _integers("seed", "trials"))),
+    }
+)
+
+SCHEMAS = {
+    "trials": pa.schema(
+        _strings("key", "dataset", "algorithm")
+        | _integers("seed")
+        | _strings("settings", "status", "error")
+        | {by_rule(rule, name): kind for rule in RULES for name, kind in _AT_BEST_EPOCH.items()}
+        | _floats(*(f"logger_{metric}" for metric in METRICS))
+        | _LOGGING
+        | _strings("target", "method", "version", "data", "logger", "pack", "device")
+        | _integers("member", "threads", "epochs_run")
+        | _floats("seconds")
+        | _WRITTEN
+    ),
+    "curves": pa.schema(
+        _strings("key", "pack")
+        | _integers("epoch")
+        | _floats(*(by_rule(rule, "score") for rule in RULES), *DIAGNOSTICS, *METRICS)
+        | {"records": pa.map_(pa.string(), pa.float64())}
+        | _WRITTEN
+    ),
+    "studies": pa.schema(
+        _strings("study") | _integers("number") | _strings("key", "settings") | _WRITTEN
+    ),
+    "loggers": pa.schema(
+        _strings("key", "data", "model")
+        | _floats("fraction")
+        | _integers("seed", "size")
+        | dict.fromkeys(("train_logits", "test_logits", "weights"), pa.large_list(pa.float32()))
+        | _WRITTEN
+    ),
+    "campaigns": pa.schema(
+        _strings("name", "spec", "folder", "tune", "target")
+        | _integers("seeds", "trials")
+        | {"cells": pa.list_(pa.struct(_CELL))}
+        | _strings("versions", "commit", "hardware")
+        | _WRITTEN
+    ),
+}
