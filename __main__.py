@@ -1,0 +1,3 @@
+from oplbench.harness.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Campaigns: from a file to a plan, to packs on Ray, to rows in the lake."""

@@ -1,0 +1,1 @@
+"""What a campaign asks for, checked and resolved."""

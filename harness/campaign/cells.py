@@ -1,0 +1,158 @@
+"""A campaign resolved into cells, and the keys that identify their trials."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+from scipy import sparse
+
+from oplbench.algorithms.base import ALGORITHMS, Algorithm, SearchSpace, fingerprint, search_space
+from oplbench.algorithms.gradient import GradientAlgorithm
+from oplbench.algorithms.packed import trainer
+from oplbench.common.errors import UserError, unknown, within
+from oplbench.common.hashing import digest
+from oplbench.common.validation import explained
+from oplbench.datasets import conversion
+from oplbench.datasets.adapter import ADAPTERS, Adapter
+from oplbench.datasets.labelled import LabelledData
+from oplbench.datasets.log import LogKind
+from oplbench.harness.campaign import plugins
+from oplbench.harness.campaign.schema import Campaign, Condition, DatasetEntry, Resources
+from oplbench.harness.jobs import scoring
+from oplbench.harness.jobs.logger import LoggerRecipe
+
+MAX_TRIALS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Data, the way it is logged and the way policies are scored: what all methods share."""
+
+    data: LabelledData
+    condition: Condition
+    target: str
+    test_curves: bool
+
+    @property
+    def kind(self) -> LogKind:
+        features = self.data.train_features
+        return LogKind(
+            space=self.data.space,
+            n_features=features.shape[1],
+            sparse=sparse.issparse(features),
+            reward_rate=self.condition.reward_rate,
+        )
+
+    def logger(self, seed: int) -> LoggerRecipe:
+        return LoggerRecipe(self.data, self.condition.model, self.condition.fraction, seed)
+
+    @cached_property
+    def key(self) -> str:
+        protocol = {
+            "logger": LoggerRecipe.version(self.condition.model),
+            "conversion": conversion.VERSION,
+            "scoring": scoring.VERSION,
+            "target": self.target,
+            "test_curves": self.test_curves,
+        }
+        return digest(self.data.key, self.condition._asdict(), protocol)
+
+
+@dataclass(frozen=True)
+class Trial:
+    key: str
+    seed: int
+    settings: Mapping[str, Any]
+    cell: "Cell"
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    dataset: str
+    algorithm: str
+    """Display names, which no key depends on."""
+    problem: Problem
+    method: type[Algorithm]
+    version: str
+    space: SearchSpace
+    resources: Resources
+    logger_resources: Resources
+    skipped: str | None
+
+    @cached_property
+    def family(self) -> str:
+        """Equal for cells that run the same code on the same logs, whatever their settings."""
+        return digest(self.problem.key, self.version)
+
+    def trial(self, settings: Mapping[str, Any], seed: int) -> Trial:
+        return Trial(digest(self.family, settings, seed), seed, settings, self)
+
+
+def resolve(campaign: Campaign) -> list[Cell]:
+    """Load the data and check every name and setting. Nothing is written."""
+    files = [campaign._folder / path.expanduser() for path in campaign.plugins]
+    with within(campaign._origin), plugins.loaded(files):
+        _check_size(campaign)
+        with within("algorithms"):
+            methods = [ALGORITHMS[entry.algorithm] for entry in campaign.algorithms]
+            versions = [_version(method) for method in methods]
+        adapters = [_adapter(campaign, entry) for entry in campaign.datasets]
+        cells = []
+        for dataset, adapter in zip(campaign.datasets, adapters, strict=True):
+            resources = campaign.resources.overridden_by(dataset.resources)
+            for problem in _problems(campaign, dataset, adapter):
+                for entry, method, version in zip(
+                    campaign.algorithms, methods, versions, strict=True
+                ):
+                    with within(f"algorithm {entry.name!r}"):
+                        space = search_space(method, entry.options, problem.kind)
+                    cell = Cell(
+                        dataset=dataset.label,
+                        algorithm=entry.name,
+                        problem=problem,
+                        method=method,
+                        version=version,
+                        space=space,
+                        resources=resources.overridden_by(entry.resources),
+                        logger_resources=resources,
+                        skipped=method.declines(problem.kind, space.defaults),
+                    )
+                    cells.append(cell)
+        return cells
+
+
+def _version(method: type[Algorithm]) -> str:
+    packed = [f"trainer {trainer.VERSION}"] if issubclass(method, GradientAlgorithm) else []
+    return ", ".join([*fingerprint(method), *packed])
+
+
+def _check_size(campaign: Campaign) -> None:
+    conditions = sum(
+        prod(len(values) for _, values in campaign.logging.overridden_by(entry.logging))
+        for entry in campaign.datasets
+    )
+    seeds, trials = campaign.seeds, campaign.search.trials
+    per_cell = seeds + trials if campaign.search.tune == "once" else seeds * trials
+    if (total := conditions * len(campaign.algorithms) * per_cell) > MAX_TRIALS:
+        raise UserError(f"asks for {total:,} trials, but the limit is {MAX_TRIALS:,}; split it")
+
+
+def _adapter(campaign: Campaign, entry: DatasetEntry) -> Adapter:
+    with within("datasets"):
+        adapter = ADAPTERS[entry.adapter]
+    with within(f"data set {entry.name!r}"), explained():
+        for key in entry.options:
+            if key not in adapter.model_fields:
+                raise unknown("key", key, [*adapter.model_fields, *DatasetEntry.model_fields])
+        return adapter.model_validate(entry.options, context={"folder": campaign._folder})
+
+
+def _problems(campaign: Campaign, entry: DatasetEntry, adapter: Adapter) -> list[Problem]:
+    with within(f"data set {entry.name!r}"):
+        data = adapter.load().holdout(entry.holdout) if entry.holdout else adapter.load()
+        conditions = campaign.logging.overridden_by(entry.logging).conditions()
+        for condition in conditions:
+            conversion.check_size(data, condition.replay, condition.reward_rate)
+    return [Problem(data, c, campaign.search.target, campaign.curves == "test") for c in conditions]

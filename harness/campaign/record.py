@@ -1,0 +1,90 @@
+"""The row that tells the lake what a campaign planned, and where it ran."""
+
+import json
+import os
+import platform
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import oplbench
+from oplbench.analysis.lake.files import LakeFiles
+from oplbench.harness.campaign.cells import Cell
+from oplbench.harness.campaign.schema import Campaign
+from oplbench.harness.search.study import Study
+
+_PACKAGES = ("oplbench", "torch", "numpy", "scipy", "scikit-learn", "optuna", "ray", "pyarrow")
+
+
+def describe_cell(cell: Cell, studies: Sequence[Study]) -> dict[str, Any]:
+    return {
+        "dataset": cell.dataset,
+        "algorithm": cell.algorithm,
+        "space": cell.problem.data.space.kind,
+        "skipped": cell.skipped,
+        **{f"logging_{name}": value for name, value in cell.problem.condition._asdict().items()},
+        "uses": list(cell.method.uses),
+        "studies": [{"study": s.key, "seed": s.seed, "trials": s.size} for s in studies],
+    }
+
+
+def store(files: LakeFiles, campaign: Campaign, studies: Mapping[Cell, Sequence[Study]]) -> None:
+    """Record the campaign, unless the lake's latest record of it says just the same."""
+    record = {
+        "name": campaign.name,
+        "spec": campaign.model_dump_json(exclude_unset=True),
+        "folder": str(campaign._folder),
+        "tune": campaign.search.tune,
+        "target": campaign.search.target,
+        "seeds": campaign.seeds,
+        "trials": campaign.search.trials,
+        "cells": [describe_cell(cell, own) for cell, own in studies.items()],
+        "versions": json.dumps(_versions()),
+        "commit": _commit(),
+        "hardware": json.dumps(_hardware()),
+    }
+    if files.read("campaigns", list(record), {"name": [campaign.name]}).to_pylist()[-1:] != [
+        record
+    ]:
+        files.append("campaigns", [record])
+
+
+def restore(record: Mapping[str, Any]) -> Campaign:
+    campaign = Campaign(**json.loads(record["spec"]))
+    campaign._folder, campaign._origin = Path(record["folder"]), f"campaign {campaign.name!r}"
+    return campaign
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
+
+
+def _commit() -> str | None:
+    """The commit of oplbench itself, if it runs from a checkout or came from a git URL."""
+    home = Path(oplbench.__file__).parent
+    with suppress(OSError, KeyError, metadata.PackageNotFoundError, subprocess.CalledProcessError):
+        if (home / ".git").exists():
+            describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            found = subprocess.run(describe, cwd=home, capture_output=True, text=True, check=True)
+            return found.stdout.strip()
+        origin = metadata.distribution("oplbench").read_text("direct_url.json") or "{}"
+        return str(json.loads(origin)["vcs_info"]["commit_id"])
+    return None
+
+
+def _hardware() -> dict[str, object]:
+    return {
+        "platform": platform.platform(),
+        "instructions": torch.backends.cpu.get_cpu_capability(),
+        "cpus": os.cpu_count(),
+        "gpus": torch.cuda.device_count(),
+    }

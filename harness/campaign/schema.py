@@ -1,0 +1,191 @@
+"""The campaign as users write it."""
+
+import os
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+
+from oplbench.common.errors import UserError, within
+from oplbench.common.validation import Number, Section, Whole, explained
+from oplbench.harness.campaign import source
+
+T = TypeVar("T")
+
+
+def _printable(name: str) -> str:
+    if not name.strip() or not name.isprintable() or len(name) > 200:
+        raise UserError("should be one line of 1 to 200 printable characters")
+    return name
+
+
+def _one_or_many(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(given, list | tuple):
+        return validate(given)
+    try:
+        return validate([given])
+    except ValidationError as report:
+        # The user wrote no list, so the message should not speak of its first item.
+        findings: Any = [{**found, "loc": found["loc"][1:]} for found in report.errors()]
+        raise ValidationError.from_exception_data(report.title, findings) from None
+
+
+def _distinct(values: list[T]) -> list[T]:
+    if len(set(values)) < len(values):
+        raise UserError("lists a value twice")
+    return values
+
+
+Name = Annotated[str, AfterValidator(_printable)]
+Several = Annotated[list[T], Field(min_length=1), WrapValidator(_one_or_many)]
+Sweep = Annotated[Several[T], AfterValidator(_distinct)]
+Share = Annotated[Number, Field(gt=0, le=1)]
+Count = Annotated[Whole, Field(ge=1, le=100_000)]
+
+
+class Condition(NamedTuple):
+    """One way of logging a data set."""
+
+    model: str
+    fraction: float
+    temperature: float
+    replay: int
+    reward_rate: float
+
+
+class _Overridable(Section):
+    def overridden_by(self, other: Self) -> Self:
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
+
+
+class Logging(_Overridable):
+    model: Sweep[Literal["linear", "mlp"]] = ["linear"]
+    fraction: Sweep[Share] = [0.05]
+    temperature: Sweep[Annotated[Number, Field(ge=1e-6, le=1e6)]] = [1.0]
+    replay: Sweep[Count] = [4]
+    reward_rate: Sweep[Share] = [1.0]
+
+    def conditions(self) -> list[Condition]:
+        sweeps = (getattr(self, name) for name in Condition._fields)
+        return [Condition(*values) for values in product(*sweeps)]
+
+
+class Resources(_Overridable):
+    cpu: Annotated[Number, Field(ge=0.01)] = 1.0
+    gpu: Annotated[Number, Field(ge=0, le=1)] = 0.0
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpu))
+
+
+class Search(Section):
+    trials: Count = 16
+    wave: Count = 8
+    tune: Literal["per-seed", "once"] = "per-seed"
+    target: Literal["expected", "greedy"] = "expected"
+
+
+class _Entry(Section):
+    """An item of a list. Keys that it does not know are its plugin's to check."""
+
+    model_config = ConfigDict(extra="allow")
+
+    resources: Resources = Resources()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class DatasetEntry(_Entry):
+    name: Name
+    adapter: Name
+    holdout: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    logging: Logging = Logging()
+
+    @property
+    def label(self) -> str:
+        """A part of a data set never goes under the whole one's name."""
+        return f"{self.name}-holdout" if self.holdout and self.name == self.adapter else self.name
+
+
+class AlgorithmEntry(_Entry):
+    name: Name
+    algorithm: Name
+
+
+def _named_by(plugin: str) -> BeforeValidator:
+    """Let a bare word, a lone `name` or a lone plugin key stand for both keys."""
+
+    def complete(given: Any) -> Any:
+        if isinstance(given, str):
+            return {"name": given, plugin: given}
+        if not isinstance(given, dict):
+            return given
+        if not given.keys() & {"name", plugin}:
+            raise UserError(f"needs a `name` or an `{plugin}` key")
+        return {"name": given.get(plugin), plugin: given.get("name"), **given}
+
+    return BeforeValidator(complete)
+
+
+class Campaign(Section):
+    """What to compare, on what, and at what budget. Takes the keys of a campaign file."""
+
+    name: Name
+    datasets: Several[Annotated[DatasetEntry, _named_by("adapter")]]
+    algorithms: Several[Annotated[AlgorithmEntry, _named_by("algorithm")]]
+    logging: Logging = Logging()
+    seeds: Count = 10
+    search: Search = Search()
+    resources: Resources = Resources()
+    curves: Literal["validation", "test"] = "validation"
+    plugins: Annotated[list[Path], WrapValidator(_one_or_many)] = []
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _origin: str = PrivateAttr(default="campaign")
+
+    def __init__(self, /, **keys: Any) -> None:
+        with explained():
+            super().__init__(**keys)
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        for key, names in (
+            ("datasets", [entry.label for entry in self.datasets]),
+            ("algorithms", [entry.name for entry in self.algorithms]),
+        ):
+            if len(set(names)) < len(names):
+                twice = next(name for name in names if names.count(name) > 1)
+                raise UserError(f"{key}: {twice!r} is listed twice; give each its own `name`")
+        return self
+
+    @classmethod
+    def load(
+        cls, campaign: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None
+    ) -> Self:
+        """Read a file or a bundled campaign. `overrides` maps dotted keys to new values."""
+        path = source.locate(campaign)
+        with within(campaign):
+            keys = {"name": path.stem, **source.read(path)}
+            for key, value in (overrides or {}).items():
+                keys = source.override(keys, key, value)
+            loaded = cls(**{str(key): value for key, value in keys.items()})
+        loaded._folder, loaded._origin = path.absolute().parent, str(campaign)
+        return loaded
+
+
+CampaignLike = Campaign | str | os.PathLike[str]

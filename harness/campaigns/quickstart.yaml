@@ -1,0 +1,14 @@
+# Six methods on handwritten digits, in under a minute and with no download.
+name: quickstart
+datasets: [digits]
+# Soften the logger, so that it explores and leaves room to improve.
+logging: {temperature: 3}
+algorithms:
+  - logger
+  - {name: ips, model: mlp, hidden: [32], epochs: 12}
+  - {name: poem, model: mlp, hidden: [32], epochs: 12}
+  - {name: vrcrm, model: mlp, hidden: [32], epochs: 12, divergence_steps: 1, critic_width: 32}
+  - {name: wce-s2bl, model: mlp, hidden: [32], epochs: 12}
+  - {name: supervised, model: mlp, hidden: [32], epochs: 12}
+seeds: 5
+search: {trials: 6, wave: 3}

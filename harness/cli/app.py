@@ -1,0 +1,151 @@
+"""The `oplbench` command. Each verb imports what it needs, so that `--help` is instant."""
+
+import signal
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import oplbench
+from oplbench.common.errors import RayError, UserError
+
+if TYPE_CHECKING:
+    from oplbench.harness.campaign.schema import Campaign
+
+app = typer.Typer(
+    help="Benchmark off-policy learning from logged bandit feedback.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+CampaignArgument = Annotated[str, typer.Argument(help="A campaign file, or a bundled campaign.")]
+LakeOption = Annotated[str, typer.Option(metavar="PATH", help="The folder of results.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as search.trials=4."),
+]
+
+
+class Format(StrEnum):
+    text = "text"
+    csv = "csv"
+    markdown = "markdown"
+
+
+@app.command()
+def run(
+    campaign: CampaignArgument,
+    lake: LakeOption = "lake",
+    changes: SetOption = None,
+    address: Annotated[
+        str | None, typer.Option(help="A running Ray cluster. Without it, Ray is embedded.")
+    ] = None,
+    cpus: Annotated[
+        int | None,
+        typer.Option(help="How many cores the embedded Ray may use.", show_default="all"),
+    ] = None,
+    no_ray: Annotated[
+        bool, typer.Option("--no-ray", help="Train in this process, one pack at a time.")
+    ] = False,
+) -> None:
+    """Run or resume a campaign, then print its table."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        loaded = _load(campaign, changes)
+        result = oplbench.run(loaded, lake=lake, address=address, cpus=cpus, ray=not no_ray)
+    except KeyboardInterrupt:
+        _say("Stopped. Finished trials are in the lake; run the same command again to resume.")
+        raise typer.Exit(130) from None
+    if not result.trained:
+        _say(
+            "Nothing was trained: the lake has it all."
+            if result.complete
+            else "Nothing was trained."
+        )
+    typer.echo(result.table.to_text(), nl=False)
+    if not result.complete:
+        _say("Some cells lack a result; `oplbench status` gives the causes.")
+        raise typer.Exit(1)
+
+
+@app.command()
+def plan(campaign: CampaignArgument, lake: LakeOption = "lake", changes: SetOption = None) -> None:
+    """Check a campaign, and show what would run and what is already there."""
+    from oplbench.harness.cli.views import plan_text
+
+    typer.echo(plan_text(oplbench.plan(_load(campaign, changes), lake=lake)))
+
+
+@app.command()
+def status(
+    name: Annotated[str | None, typer.Argument(help="A campaign in the lake.")] = None,
+    lake: LakeOption = "lake",
+) -> None:
+    """Show progress and failures, also during a run."""
+    from oplbench.harness.cli.views import status_text
+
+    typer.echo(status_text(oplbench.Lake(lake), name))
+
+
+@app.command()
+def table(
+    name: Annotated[str, typer.Argument(help="A campaign in the lake.")],
+    lake: LakeOption = "lake",
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(help="May be repeated.", show_default="expected_cost, greedy_cost"),
+    ] = None,
+    format: Annotated[Format, typer.Option()] = Format.text,
+    per_seed: Annotated[bool, typer.Option("--per-seed", help="One row for each seed.")] = False,
+) -> None:
+    """Print a campaign's results with error bars."""
+    results = oplbench.table(name, lake=lake, metrics=metric, per_seed=per_seed)
+    typer.echo(getattr(results, f"to_{format}")(), nl=False)
+
+
+@app.command("list")
+def list_(
+    name: Annotated[str | None, typer.Argument(help="Show this one's settings.")] = None,
+    plugin: Annotated[
+        list[Path] | None, typer.Option(help="Include what this file registers.")
+    ] = None,
+) -> None:
+    """List the algorithms, data sets and bundled campaigns."""
+    from oplbench.harness.cli.views import catalogue_text
+
+    typer.echo(catalogue_text(oplbench.catalogue(plugins=plugin or ()), name))
+
+
+@app.command()
+def replay(
+    key: Annotated[str, typer.Argument(help="A trial's key, or the start of it.")],
+    lake: LakeOption = "lake",
+) -> None:
+    """Train a trial's pack again, without Ray, and compare it with the lake."""
+    from oplbench.harness.cli.views import replay_text
+
+    members = oplbench.replay(key, lake=lake)
+    typer.echo(replay_text(members))
+    if not members["identical"].all():
+        raise typer.Exit(1)
+
+
+def _load(campaign: str, changes: list[str] | None) -> "Campaign":
+    from oplbench.harness.campaign.source import parse_assignments
+
+    return oplbench.Campaign.load(campaign, parse_assignments(changes or []))
+
+
+def _say(message: str) -> None:
+    typer.echo(message, err=True)
+
+
+def main() -> None:
+    try:
+        app(prog_name="oplbench")
+    except (UserError, RayError) as error:
+        _say(f"error: {error}")
+        sys.exit(2 if isinstance(error, UserError) else 1)

@@ -1,0 +1,53 @@
+"""What the commands print, other than result tables."""
+
+import pandas as pd
+
+from oplbench.analysis.formats import frame_as_text
+from oplbench.analysis.lake.reader import Lake
+from oplbench.analysis.progress import failures, status
+from oplbench.common.errors import unknown
+
+_KEY_LENGTH = 12
+
+
+def plan_text(cells: pd.DataFrame) -> str:
+    trials, done, to_run = cells[["trials", "done", "to_run"]].sum()
+    summary = f"{trials:,} trials: {done:,} in the lake, {to_run:,} to run."
+    return f"{frame_as_text(cells)}\n\n{summary}"
+
+
+def status_text(lake: Lake, name: str | None) -> str:
+    names = [name] if name else lake.campaigns()["name"].tolist()
+    return "\n\n".join(_one_status(lake, each) for each in names) or f"No campaign in {lake.path}."
+
+
+def _one_status(lake: Lake, name: str) -> str:
+    cells = status(name, lake=lake)
+    trials, done, failed = cells[["trials", "done", "failed"]].sum()
+    parts = [f"{name}: {done:,} of {trials:,} trials done, {failed:,} failed", frame_as_text(cells)]
+    if failed:
+        causes = failures(name, lake=lake)
+        causes = causes.assign(key=causes["key"].str[:_KEY_LENGTH], cause=causes.pop("cause"))
+        parts += ["Failures (`oplbench replay KEY` shows the traceback):", frame_as_text(causes)]
+    return "\n\n".join(parts)
+
+
+def catalogue_text(entries: pd.DataFrame, name: str | None) -> str:
+    if name is None:
+        listing = frame_as_text(entries[["kind", "name", "summary"]])
+        return f"{listing}\n\n`oplbench list NAME` shows the settings and the citation."
+    if name not in set(entries["name"]):
+        raise unknown("name", name, entries["name"])
+    parts = []
+    for entry in entries[entries["name"] == name].to_dict("records"):
+        parts.append(f"{name}: {entry['summary']}\n{entry['citation']}".strip())
+        if entry["settings"]:
+            settings = pd.DataFrame(entry["settings"].items(), columns=["setting", "default"])
+            parts.append(frame_as_text(settings))
+    return "\n\n".join(parts)
+
+
+def replay_text(members: pd.DataFrame) -> str:
+    shown = members.assign(key=members["key"].str[:_KEY_LENGTH]).drop(columns="error")
+    verdict = f"{members['identical'].sum()} of {len(members)} trials are identical to the lake's."
+    return "\n\n".join([frame_as_text(shown), *members["error"].dropna().unique(), verdict])

@@ -1,0 +1,71 @@
+"""The environment and the arguments with which Ray starts."""
+
+import os
+import secrets
+import site
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A running cluster's `address`, or else the size of a private one on this machine."""
+
+    address: str | None
+    cpus: int
+    gpus: int
+
+
+def host_environment(cluster: Cluster, scratch: Path, base: Mapping[str, str]) -> dict[str, str]:
+    environment = {
+        **base,
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+        "PYTHONUNBUFFERED": "1",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_CHDIR_TO_TRIAL_DIR": "0",
+        "RAY_DEDUP_LOGS": "0",
+        # Tune would otherwise start an unguarded Ray if it found none.
+        "TUNE_DISABLE_AUTO_INIT": "1",
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+        "TUNE_DISABLE_SIGINT_HANDLER": "1",
+        # The lake is the only durable state.
+        "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+    }
+    if cluster.address:
+        return environment
+    # A head asks the cloud metadata addresses where it runs, even with usage statistics off,
+    # unless its home holds this file.
+    home = scratch / "home"
+    home.mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    for inherited in ("RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH"):
+        environment.pop(inherited, None)
+    return environment | {
+        "HOME": str(home),
+        "OPLBENCH_USER_HOME": base.get("HOME", str(Path.home())),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+        # Without this, Ray replaces the loopback address with a routable one.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
+    }
+
+
+def init_arguments(cluster: Cluster, scratch: Path) -> dict[str, Any]:
+    if cluster.address:
+        return {"address": cluster.address}
+    return {
+        "address": "local",
+        "num_cpus": cluster.cpus,
+        "num_gpus": cluster.gpus,
+        # On finding a TPU, Ray asks the metadata service about it.
+        "resources": {"TPU": 0},
+        "include_dashboard": False,
+        "_node_ip_address": "127.0.0.1",
+        "_temp_dir": str(scratch),
+    }

@@ -1,0 +1,117 @@
+"""Fitting and scoring methods on given logs, at each depth of the plugin interface.
+
+This is the only place where a method and the labels meet. A method gets its training log; the
+trainer also gets the default validation score; all else stays with the scorer.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oplbench.algorithms.base import Algorithm, Policy
+from oplbench.algorithms.gradient import GradientAlgorithm
+from oplbench.algorithms.methods.references import Logger
+from oplbench.algorithms.packed.features import FeatureTable
+from oplbench.algorithms.packed.networks import PolicyNetwork
+from oplbench.algorithms.packed.trainer import train
+from oplbench.datasets.actions import ActionSpace, Categorical
+from oplbench.datasets.arrays import Array, Features, as_tensor
+from oplbench.datasets.conversion import labels_as_log
+from oplbench.datasets.labelled import LabelledData
+from oplbench.datasets.log import BanditLog
+from oplbench.harness.jobs.history import History
+from oplbench.harness.jobs.scoring import Scorer
+
+
+@dataclass(frozen=True)
+class SeedLogs:
+    seed: int
+    train: BanditLog
+    validation: BanditLog
+    logger_test_logits: Array
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The logs of a pack's seeds, and the labels that its policies are scored against."""
+
+    data: LabelledData
+    seeds: Sequence[SeedLogs]
+    target: str
+    test_curves: bool
+    device: torch.device
+
+    def fit(self, method: type[Algorithm], members: Sequence[Mapping[str, Any]]) -> History:
+        """`members` holds the settings seed by seed. Only gradient methods take more than one."""
+        scorer = Scorer(
+            self.data,
+            [logs.validation for logs in self.seeds],
+            [logs.logger_test_logits for logs in self.seeds],
+            self.target,
+            self.device,
+        )
+        logs = [self._visible_to(method, logs.train) for logs in self.seeds]
+        if issubclass(method, GradientAlgorithm):
+            return self._train(method, logs, members, scorer)
+        (only,), (settings,), contexts = self.seeds, members, scorer.contexts[0].cpu().numpy()
+        if method is Logger:
+            assert only.train.logger_logits is not None
+            logits = only.train.logger_logits[contexts], only.logger_test_logits
+            return self._score_once(scorer, *map(as_tensor, logits))
+        algorithm = method(settings)
+        algorithm.seed = only.seed
+        policy = algorithm.fit(logs[0])
+        tables = self.data.train_features[contexts], self.data.test_features
+        return self._score_once(scorer, *(_logits(policy, x, self.data.space) for x in tables))
+
+    def _visible_to(self, method: type[Algorithm], log: BanditLog) -> BanditLog:
+        shown = labels_as_log(self.data, log.context) if "labels" in method.uses else log
+        return replace(shown, logger_logits=log.logger_logits if "logger" in method.uses else None)
+
+    def _train(
+        self,
+        method: type[GradientAlgorithm],
+        logs: Sequence[BanditLog],
+        members: Sequence[Mapping[str, Any]],
+        scorer: Scorer,
+    ) -> History:
+        history = History(len(members))
+        train_rows = FeatureTable(self.data.train_features, self.device)
+        test_rows = FeatureTable(self.data.test_features, self.device)
+
+        def judge(policy: PolicyNetwork, running: Tensor, records: dict[str, Tensor]) -> Tensor:
+            columns = scorer.validate(policy.predict(train_rows, scorer.contexts))
+            if self.test_curves:
+                columns |= scorer.test(policy.predict(test_rows))
+            noted = {name: values.cpu().numpy() for name, values in records.items()}
+            history.add(columns, running.numpy(), noted, policy.parameters())
+            return torch.tensor(columns["score"])
+
+        policy = train(method, logs, [s.seed for s in self.seeds], members, self.device, judge)
+        history.conclude(policy.parameters(), lambda: scorer.test(policy.predict(test_rows)))
+        return history
+
+    def _score_once(self, scorer: Scorer, validation: Tensor, test: Tensor) -> History:
+        columns = scorer.validate(validation.to(self.device)[:, None])
+        metrics = scorer.test(test.to(self.device)[:, None])
+        history = History(1)
+        history.add(columns | (metrics if self.test_curves else {}), np.array([True]), {}, [])
+        history.conclude([], lambda: metrics)
+        return history
+
+
+def _logits(policy: Policy, features: Features, space: ActionSpace) -> Tensor:
+    if not callable(policy):
+        raise TypeError("fit should return a function from features to probabilities")
+    probabilities = np.array(policy(features), dtype=np.float64)
+    if probabilities.shape != (wanted := (features.shape[0], space.size)):
+        raise ValueError(f"the policy returned shape {probabilities.shape}, not {wanted}")
+    if not ((probabilities >= 0) & (probabilities <= 1)).all():
+        raise ValueError("the policy returned a probability that is not between 0 and 1")
+    if isinstance(space, Categorical) and not np.allclose(probabilities.sum(1), 1, atol=1e-4):
+        raise ValueError("the policy returned class probabilities that do not sum to 1")
+    return space.logits(as_tensor(probabilities))

@@ -1,0 +1,80 @@
+"""A pack's scores over the epochs, and the test metrics at each rule's best one."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oplbench.analysis.lake.schema import DIAGNOSTICS, RULES, by_rule
+from oplbench.datasets.arrays import Array
+from oplbench.harness.jobs.scoring import Columns
+
+Row = dict[str, Any]
+
+
+class History:
+    def __init__(self, members: int) -> None:
+        self.curves: list[list[Row]] = [[] for _ in range(members)]
+        self._best_epoch = {rule: np.zeros(members, dtype=int) for rule in RULES}
+        self._best_score = {rule: np.full(members, np.inf) for rule in RULES}
+        self._best_weights: dict[str, list[Tensor]] = {}
+        self._metrics: dict[str, Columns] = {}
+
+    def add(
+        self, columns: Columns, running: Array, records: Columns, weights: Iterable[Tensor]
+    ) -> None:
+        """Note an epoch of the running members, and keep the weights of those at a new best."""
+        epoch = max(map(len, self.curves)) + 1
+        for member in np.flatnonzero(running).tolist():
+            noted = list(_of_member(records, member).items())
+            self.curves[member].append(
+                {"epoch": epoch, **_of_member(columns, member), "records": noted}
+            )
+        current = [weight.detach() for weight in weights]
+        for rule in RULES:
+            score = columns[by_rule(rule, "score")]
+            improved = running & (score < self._best_score[rule])
+            self._best_epoch[rule][improved] = epoch
+            self._best_score[rule][improved] = score[improved]
+            if rule not in self._best_weights:
+                self._best_weights[rule] = [weight.clone() for weight in current]
+            members = torch.from_numpy(np.flatnonzero(improved))
+            for kept, weight in zip(self._best_weights[rule], current, strict=True):
+                kept[members] = weight[members]
+
+    def conclude(self, weights: Iterable[Tensor], test: Callable[[], Columns]) -> None:
+        """Put each rule's best weights back in turn, and test them."""
+        current = [weight.detach() for weight in weights]
+        tested: dict[bytes, Columns] = {}
+        for rule in RULES:
+            # A rule without a best epoch has kept the first one's weights.
+            epochs = self._best_epoch[rule].clip(min=1).tobytes()
+            if epochs not in tested:
+                for weight, kept in zip(current, self._best_weights[rule], strict=True):
+                    weight.copy_(kept)
+                tested[epochs] = test()
+            self._metrics[rule] = tested[epochs]
+
+    def result(self, member: int) -> Row:
+        """The member's columns of the trials table."""
+        curve = self.curves[member]
+        row: Row = {"status": "ok", "epochs_run": len(curve)}
+        if not np.isfinite(curve[-1]["score"]):
+            cause = f"diverged in epoch {len(curve)}: the validation score is not a number"
+            return row | {"status": "diverged", "error": cause}
+        for rule in RULES:
+            if epoch := int(self._best_epoch[rule][member]):
+                values = {
+                    "epoch": epoch,
+                    "score": float(self._best_score[rule][member]),
+                    **{name: curve[epoch - 1][name] for name in DIAGNOSTICS},
+                    **_of_member(self._metrics[rule], member),
+                }
+                row |= {by_rule(rule, name): value for name, value in values.items()}
+        return row
+
+
+def _of_member(columns: Columns, member: int) -> dict[str, float]:
+    return {name: float(values[member]) for name, values in columns.items()}

@@ -1,0 +1,161 @@
+"""The logger stage: a supervised policy for each data set, model, fraction and seed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from oplbench.algorithms.base import fingerprint, search_space
+from oplbench.algorithms.methods.references import Supervised
+from oplbench.algorithms.packed import trainer
+from oplbench.algorithms.packed.features import FeatureTable
+from oplbench.analysis.lake.files import LakeFiles
+from oplbench.common.hashing import digest, random_stream
+from oplbench.datasets.actions import MultiLabel
+from oplbench.datasets.arrays import Array, Features
+from oplbench.datasets.conversion import labels_as_log
+from oplbench.datasets.labelled import LabelledData
+from oplbench.harness.campaign.schema import Resources
+from oplbench.harness.jobs.base import confined, describe_failure, device_for
+
+_VERSION = 1
+_INVERSE_PENALTY = 0.1
+UNSEEN_LOGIT = -1.5
+"""For a label that the logger's rows never show, which would otherwise never be logged."""
+
+
+@dataclass(frozen=True, eq=False)
+class FittedLogger:
+    key: str
+    train_logits: Array
+    test_logits: Array
+    weights: Array | None
+    """`[features + 1, size]` with the bias last, if the logger is linear."""
+
+    def at_temperature(self, temperature: float) -> "FittedLogger":
+        weights = None if self.weights is None else self.weights / temperature
+        return FittedLogger(
+            self.key, self.train_logits / temperature, self.test_logits / temperature, weights
+        )
+
+
+@dataclass(frozen=True)
+class LoggerRecipe:
+    data: LabelledData
+    model: str
+    fraction: float
+    seed: int
+
+    @staticmethod
+    def version(model: str) -> list[Any]:
+        return (
+            [_VERSION]
+            if model == "linear"
+            else [_VERSION, trainer.VERSION, *fingerprint(Supervised)]
+        )
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.data.key, self.model, self.version(self.model), self.fraction, self.seed)
+
+    def fit(self, device: torch.device) -> FittedLogger:
+        data, total = self.data, len(self.data.train_labels)
+        # Rounding first keeps 0.07 × 100 from becoming 8.
+        count = max(1, ceil(round(self.fraction * total, 6)))
+        rows = random_stream(self.seed, "logger rows").permutation(total)[:count]
+        tables = data.train_features, data.test_features
+        if self.model == "linear":
+            weights = _logistic_regression(data, rows)
+            train, test = (table @ weights[:-1] + weights[-1] for table in tables)
+            return FittedLogger(self.key, train, test, weights)
+        log = labels_as_log(data, rows)
+        settings = search_space(Supervised, {"model": self.model}, log.kind).defaults
+        network = trainer.train(Supervised, [log], [self.seed], [settings], device)
+        train, test = (
+            network.predict(FeatureTable(table, device))[:, 0].contiguous().cpu().numpy()
+            for table in tables
+        )
+        return FittedLogger(self.key, train, test, None)
+
+    def save(self, fitted: FittedLogger, files: LakeFiles) -> None:
+        row = {
+            "key": self.key,
+            "data": self.data.key,
+            "model": self.model,
+            "fraction": self.fraction,
+            "seed": self.seed,
+            "size": self.data.space.size,
+            "train_logits": fitted.train_logits.ravel(),
+            "test_logits": fitted.test_logits.ravel(),
+            "weights": None if fitted.weights is None else fitted.weights.ravel(),
+        }
+        files.append("loggers", [row], stem=f"{self.key}-")
+
+    def load(self, files: LakeFiles) -> FittedLogger | None:
+        rows = files.read(
+            "loggers", ["train_logits", "test_logits", "weights"], stem=f"{self.key}-*"
+        )
+        if not rows.num_rows:
+            return None
+        train, test, *weights = (
+            column[0].values.to_numpy().reshape(-1, self.data.space.size)
+            for column in rows.columns
+            if column[0].is_valid
+        )
+        return FittedLogger(self.key, train, test, weights[0] if weights else None)
+
+
+@dataclass(frozen=True, eq=False)
+class LoggerJob:
+    recipe: LoggerRecipe
+    resources: Resources
+
+    def run(self) -> FittedLogger | str:
+        """The logger, or why it could not be fitted."""
+        try:
+            with confined(self.resources):
+                return self.recipe.fit(device_for(self.resources))
+        except Exception as error:
+            return describe_failure(error)
+
+
+def _logistic_regression(data: LabelledData, rows: Array) -> Array:
+    """POEM's logger: raw features and a constant one, all under the same L2 penalty."""
+    from sklearn.linear_model import LogisticRegression  # slow to import, and packs never need it
+
+    features, labels = _with_constant(data.train_features[rows]), data.train_labels[rows]
+    weights = np.zeros((features.shape[1], data.space.size), dtype=np.float32)
+    weights[-1] = UNSEEN_LOGIT
+
+    def fit(target: Array, inverse_penalty: float = _INVERSE_PENALTY) -> Array:
+        model = LogisticRegression(C=inverse_penalty, fit_intercept=False, tol=1e-6, max_iter=2000)
+        coefficients: Array = model.fit(features, target).coef_.T
+        return coefficients
+
+    if isinstance(data.space, MultiLabel):
+        for label, target in enumerate(labels.T):
+            if target.all():
+                weights[-1, label] = -UNSEEN_LOGIT
+            elif target.any():
+                weights[:, label] = fit(target)[:, 0]
+        return weights
+    seen = np.unique(labels)
+    if len(seen) == 1:
+        weights[-1, seen] = -UNSEEN_LOGIT
+    elif len(seen) == 2:
+        # scikit-learn fits only the difference; this is the same optimum as a softmax's.
+        weights[:, seen] = fit(labels, 2 * _INVERSE_PENALTY) * [-0.5, 0.5]
+    else:
+        weights[:, seen] = fit(labels)
+    return weights
+
+
+def _with_constant(features: Features) -> Features:
+    ones = np.ones((features.shape[0], 1))
+    if isinstance(features, np.ndarray):
+        return np.hstack([features, ones])
+    return sparse.hstack([features, ones], format="csr")

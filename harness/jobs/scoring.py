@@ -1,0 +1,115 @@
+"""Scoring a pack's policies: on held-out bandit feedback, and apart from that on labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oplbench.algorithms import estimators
+from oplbench.analysis.lake.schema import by_rule
+from oplbench.datasets.actions import Categorical
+from oplbench.datasets.arrays import Array, as_tensor
+from oplbench.datasets.labelled import LabelledData
+from oplbench.datasets.log import BanditLog
+
+VERSION = 1
+"""Raise this whenever the same policy would get a different score or metric."""
+
+Columns = dict[str, Array]
+"""Lake columns, each with one value for each member."""
+
+
+class Scorer:
+    """Scores `[rows, members, size]` logits. The members lie log by log, equally many on each."""
+
+    def __init__(
+        self,
+        data: LabelledData,
+        validation: Sequence[BanditLog],
+        logger_test_logits: Sequence[Array],
+        target: str,
+        device: torch.device,
+    ) -> None:
+        self._held_out = [_HeldOut(data, log, target, device) for log in validation]
+        self.contexts = torch.stack([held_out.contexts for held_out in self._held_out])
+        """`[logs, rows]`: the training-file rows for which `validate` takes logits."""
+        self._data = data
+        of_logger = [as_tensor(logits, device)[:, None] for logits in logger_test_logits]
+        self._logger_costs = torch.cat([exact_metrics(data, z)["expected_cost"] for z in of_logger])
+
+    def validate(self, logits: Tensor) -> Columns:
+        """Every rule's score, and the diagnostics."""
+        by_log = zip(self._held_out, logits.chunk(len(self._held_out), dim=1), strict=True)
+        parts = [held_out.score(own) for held_out, own in by_log]
+        values = torch.cat([torch.stack(list(part.values())) for part in parts], dim=1)
+        return dict(zip(parts[0], values.cpu().numpy(), strict=True))
+
+    def test(self, logits: Tensor) -> Columns:
+        of_logger = self._logger_costs.repeat_interleave(logits.shape[1] // len(self._held_out))
+        metrics = exact_metrics(self._data, logits, of_logger)
+        return {name: values.cpu().numpy() for name, values in metrics.items()}
+
+
+def exact_metrics(
+    data: LabelledData, logits: Tensor, logger_cost: Tensor | None = None
+) -> dict[str, Tensor]:
+    """Each member's metrics on the test rows. Without `logger_cost`, it is the logger itself."""
+    space, labels = data.space, as_tensor(data.test_labels, logits.device)[:, None]
+    expected = space.expected_cost(logits, labels).double().mean(0)
+    greedy = space.cost(space.greedy(logits), labels).double().mean(0)
+    reference = expected if logger_cost is None else logger_cost
+    metrics = {
+        "expected_cost": expected,
+        "greedy_cost": greedy,
+        "cost_ratio": torch.where(expected == reference, 1, expected / reference),
+    }
+    if isinstance(space, Categorical):
+        metrics |= {"expected_accuracy": 1 - expected, "accuracy": 1 - greedy}
+    return metrics
+
+
+class _HeldOut:
+    """One seed's validation log."""
+
+    def __init__(self, data: LabelledData, log: BanditLog, target: str, device: torch.device):
+        assert log.logger_logits is not None
+        contexts, rewarded = np.unique(log.context), log.select(log.known)
+        self._space, self._greedy = log.space, target == "greedy"
+        self.contexts = as_tensor(contexts, device)
+        self._position = as_tensor(np.searchsorted(contexts, rewarded.context), device)
+        self._action, self._log_propensity, self._cost, self._logger_logits, self._labels = (
+            as_tensor(array, device)[:, None]
+            for array in (
+                rewarded.action,
+                rewarded.log_propensity,
+                rewarded.cost,
+                log.logger_logits[contexts],
+                data.train_labels[contexts],
+            )
+        )
+
+    def score(self, logits: Tensor) -> dict[str, Tensor]:
+        space, logits = self._space, logits.contiguous()
+        greedy = space.greedy(logits)
+        if self._greedy:
+            agrees = space.cost(greedy[self._position], self._action) == 0
+            log_prob, true_cost = agrees.log(), space.cost(greedy, self._labels)
+        else:
+            log_prob = space.log_prob(logits[self._position], self._action)
+            true_cost = space.expected_cost(logits, self._labels)
+        weight = (log_prob.double() - self._log_propensity).exp()
+        log_d2 = space.log_d2(logits, self._logger_logits).double()
+        columns = {
+            by_rule("default", "score"): estimators.pessimistic(weight, self._cost, self._position),
+            by_rule("snips", "score"): estimators.snips(weight, self._cost),
+            by_rule("ips", "score"): estimators.ips(weight, self._cost),
+            by_rule("oracle", "score"): true_cost.double().mean(0),
+            "mean_weight": weight.mean(0),
+            "effective_sample_size": estimators.effective_sample_size(weight),
+            "action_share": space.encode(greedy).amax(0).double().mean(-1),
+            "divergence": log_d2.expm1().mean(0),
+        }
+        # The greedy action of NaN logits is an ordinary action, so divergence has to be looked for.
+        diverged = space.probabilities(logits).sum((0, 2)).isnan()
+        return {name: values.masked_fill(diverged, torch.nan) for name, values in columns.items()}

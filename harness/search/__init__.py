@@ -1,0 +1,1 @@
+"""Which trials to run next: Optuna studies, their waves, and the packs they form."""

@@ -1,0 +1,80 @@
+"""One cell's search on one seed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from oplbench.analysis.lake.schema import TUNING_SEED
+from oplbench.common.hashing import canonical_json, digest
+from oplbench.harness.campaign.cells import Cell, Trial
+from oplbench.harness.campaign.schema import Search
+from oplbench.harness.search.proposals import Settings, propose
+
+Scores = Mapping[str, float]
+"""The default validation score of each finished trial, infinite for one that failed."""
+
+
+@dataclass(eq=False)
+class Study:
+    cell: Cell
+    seed: int
+    size: int
+    wave_size: int
+    follows: "Study | None" = None
+    """Under `tune: once`, the study whose best setting is this one's only trial."""
+    asked: dict[int, Trial] = field(default_factory=dict)
+
+    @cached_property
+    def recipe(self) -> str:
+        """How the settings come about, whatever the data and the seed."""
+        if self.follows:
+            return canonical_json([self.follows.recipe, self.follows.size])
+        space = self.cell.space
+        ranges = {
+            name: domain if isinstance(domain, tuple) else vars(domain)
+            for name, domain in space.searched.items()
+        }
+        return canonical_json([space.defaults, ranges, self.wave_size if ranges else None])
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.cell.family, self.recipe, self.seed)
+
+    def numbers(self, wave: int) -> range:
+        return range(wave * self.wave_size, min((wave + 1) * self.wave_size, self.size))
+
+    def ask(self, wave: int, scores: Scores) -> list[int]:
+        """Fill a wave, once the earlier ones are scored. Returns the numbers that are new."""
+        numbers = self.numbers(wave)
+        new = [number for number in numbers if number not in self.asked]
+        if not new:
+            return []
+        if self.follows:
+            proposed = [self.follows.best(scores)]
+        else:
+            earlier = [self.asked[number] for number in range(numbers.start)]
+            proposed = propose(
+                self.cell.space,
+                self.seed,
+                scored=[(trial.settings, scores[trial.key]) for trial in earlier],
+                pending=[self.asked[number].settings for number in range(numbers.start, new[0])],
+                count=numbers.stop - new[0],
+            )
+        for number in new:
+            self.asked[number] = self.cell.trial(proposed[number - new[0]], self.seed)
+        return new
+
+    def best(self, scores: Scores) -> Settings:
+        trials = (self.asked[number] for number in range(self.size))
+        return min(trials, key=lambda trial: scores[trial.key]).settings
+
+
+def studies_of(cell: Cell, seeds: int, search: Search) -> list[Study]:
+    if cell.skipped:
+        return []
+    if not cell.space.searched:
+        return [Study(cell, seed, 1, 1) for seed in range(seeds)]
+    if search.tune == "per-seed":
+        return [Study(cell, seed, search.trials, search.wave) for seed in range(seeds)]
+    tuner = Study(cell, TUNING_SEED, search.trials, search.wave)
+    return [tuner, *(Study(cell, seed, 1, 1, follows=tuner) for seed in range(seeds))]
