@@ -1,5 +1,6 @@
 """A method's settings: type, default and search range, declared once as class attributes."""
 
+import json
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -97,7 +98,8 @@ class Setting(Generic[T]):
 
     def __str__(self) -> str:
         def show(setting: Self) -> str:
-            return f"{setting.default}" + (f" (search {setting.domain})" if setting.domain else "")
+            search = f" (search {setting.domain})" if setting.domain else ""
+            return _as_typed(setting.default) + search
 
         only = [f"only with {describe(self.conditions)}"] if self.conditions else []
         variants = [f"with {describe(when)}, {show(variant)}" for when, variant in self._variants]
@@ -113,7 +115,13 @@ class Setting(Generic[T]):
 
 
 def describe(conditions: Mapping[str, Any]) -> str:
-    return " and ".join(f"{name}: {value}" for name, value in conditions.items())
+    return " and ".join(f"{name}: {_as_typed(value)}" for name, value in conditions.items())
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 class _Numeric(Setting[T]):

@@ -77,6 +77,8 @@ class Libsvm(Adapter):
         first = 0 if any((file.features.indices == 0).any() for file in files) else 1
         needed = max(file.features.indices.max(initial=0) for file in files) + 1 - first
         width = self.features or needed
+        if width < 1:
+            raise UserError(f"{self.train}: its rows have no features")
         if needed > width:
             raise UserError(f"features is {width}, but the files hold {needed}; raise or omit it")
         tables = [

@@ -17,11 +17,11 @@ class Ips(GradientAlgorithm):
     name = "ips"
     citation = "Swaminathan and Joachims, Batch learning from logged bandit feedback, JMLR 2015"
 
+    # Linear policies follow the paper. Networks need centred costs, or they cling to the log.
+    optimizer = GradientAlgorithm.optimizer.when(model="linear", default="adagrad")
     baseline = Baseline("mean").when(model="linear", default="max")
     # M. Left empty, it follows from the log by `percentile_clip`.
-    clip = Float(100, search=(3, 1000), log=True, at_least=1, optional=True).when(
-        model="linear", default=None, search=None
-    )
+    clip = Float(1000, at_least=1, optional=True).when(model="linear", default=None)
 
     def setup(self) -> None:
         by_rule = self.logs.per_member([percentile_clip(log) for log in self.logs.each])

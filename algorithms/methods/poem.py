@@ -24,7 +24,7 @@ class Poem(Ips):
     name = "poem"
 
     baseline = Baseline("max")
-    kappa = Float(1e-2, search=(1e-6, 1), log=True, at_least=0)
+    kappa = Float(1e-3, search=(1e-6, 1), log=True, at_least=0)
 
     def setup(self) -> None:
         super().setup()

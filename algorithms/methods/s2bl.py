@@ -26,14 +26,21 @@ class WceS2bl(GradientAlgorithm):
     form = Choice("per-action", ["per-action", "unbiased"]).when(
         space="multi-label", default="unbiased"
     )
-    lam = Float(0.5, search=(0.02, 10), log=True, at_least=0)
+    lam = Float(0.5, search=(0.02, 10), log=True, at_least=0).when(
+        form="unbiased", default=0.1, search=(3e-3, 3)
+    )
     # Among 2^L actions every propensity is tiny, so there ν is a quantile of them.
     nu = Float(1e-3, above=0, at_most=1, optional=True).when(space="multi-label", default=None)
+    nu_quantile = Float(0.75, search=(0.1, 0.95), at_least=0, at_most=1).only_when(nu=None)
 
     def setup(self) -> None:
         self.rewarded = self.logs.batches("rewarded", self.batch_size, rewarded=True)
-        quantiles = [float(np.percentile(log.log_propensity, 10)) for log in self.logs.each]
-        self.log_nu = self.logs.per_member(quantiles) if self.nu is None else self.nu.log()
+        if self.nu is None:
+            ranked = self.logs.per_member([np.sort(log.log_propensity) for log in self.logs.each])
+            rank = (self.nu_quantile * (ranked.shape[1] - 1)).round().long()
+            self.log_nu = ranked.gather(1, rank[:, None])[:, 0]
+        else:
+            self.log_nu = self.nu.log()
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         rewarded = next(self.rewarded)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from oplbench.algorithms.base import register
-from oplbench.algorithms.gradient import Baseline
+from oplbench.algorithms.gradient import Baseline, GradientAlgorithm
 from oplbench.algorithms.methods.ips import Ips
 from oplbench.algorithms.packed.logs import Batch, PackedLogs
 from oplbench.algorithms.packed.networks import ContextLayer, Dense
@@ -24,18 +24,20 @@ class Vrcrm(Ips):
         "divergence minimization, ICML 2018"
     )
 
+    optimizer = GradientAlgorithm.optimizer
     baseline = Baseline("mean")
     divergence_steps = Int(5, at_least=0, at_most=1000)
-    threshold = Float(10, search=(1, 100), log=True, at_least=0)
-    divergence_lr = Float(1e-3, search=(1e-4, 3e-3), log=True, above=0)
+    threshold = Float(30, search=(1, 1000), log=True, at_least=0)
+    divergence_lr = Float(3e-4, search=(1e-4, 1e-3), log=True, above=0)
     gumbel = Choice("hard", ["hard", "soft"])
     gumbel_temperature = Float(1, above=0)
+    critic_lr = Float(1e-2, above=0)
     critic_width = Int(64, at_least=1, at_most=65_536)
 
     def setup(self) -> None:
         super().setup()
         self.critic = Critic(self.logs, self.critic_width, standardize=self.standardize)
-        self.critic_solver = Adam(self.critic.parameters(), self.divergence_lr)
+        self.critic_solver = Adam(self.critic.parameters(), self.critic_lr)
         self.divergence_solver = Adam(self.policy.parameters(), self.divergence_lr)
         self.real = self.logs.batches("divergence", self.batch_size, rewarded=False)
         self.noise = self.logs.random_streams("gumbel")

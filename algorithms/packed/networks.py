@@ -1,7 +1,8 @@
 """Layers that hold one set of weights for each member. They map `[rows, members, width]`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from oplbench.algorithms.packed.features import FeatureTable, Inputs
 from oplbench.algorithms.packed.logs import Batch, PackedLogs
 from oplbench.datasets.actions import MultiLabel
 from oplbench.datasets.arrays import Array, as_tensor
-from oplbench.datasets.log import BanditLog
+from oplbench.datasets.log import BanditLog, LogKind
 
 _ACTIVATIONS_AT_ONCE = 1 << 20
 
@@ -100,8 +101,9 @@ class PolicyNetwork(nn.Module):
         return torch.cat(chunks, dim=2).permute(2, 0, 1)
 
 
-def count_weights(n_features: int, hidden: Sequence[int], size: int) -> int:
-    return sum((inputs + 1) * outputs for inputs, outputs in pairwise([n_features, *hidden, size]))
+def count_weights(log: LogKind, settings: Mapping[str, Any]) -> int:
+    widths = [log.n_features, *settings.get("hidden", []), log.space.size]
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
 
 
 def _marginal_logits(log: BanditLog) -> Array:

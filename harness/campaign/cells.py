@@ -11,6 +11,7 @@ from scipy import sparse
 from oplbench.algorithms.base import ALGORITHMS, Algorithm, SearchSpace, fingerprint, search_space
 from oplbench.algorithms.gradient import GradientAlgorithm
 from oplbench.algorithms.packed import trainer
+from oplbench.algorithms.packed.networks import count_weights
 from oplbench.common.errors import UserError, unknown, within
 from oplbench.common.hashing import digest
 from oplbench.common.validation import explained
@@ -24,6 +25,7 @@ from oplbench.harness.jobs import scoring
 from oplbench.harness.jobs.logger import LoggerRecipe
 
 MAX_TRIALS = 1_000_000
+MAX_WEIGHTS = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,7 @@ def resolve(campaign: Campaign) -> list[Cell]:
                 ):
                     with within(f"algorithm {entry.name!r}"):
                         space = search_space(method, entry.options, problem.kind)
+                        _check_weights(method, space, problem.kind)
                     cell = Cell(
                         dataset=dataset.label,
                         algorithm=entry.name,
@@ -137,6 +140,13 @@ def _check_size(campaign: Campaign) -> None:
     per_cell = seeds + trials if campaign.search.tune == "once" else seeds * trials
     if (total := conditions * len(campaign.algorithms) * per_cell) > MAX_TRIALS:
         raise UserError(f"asks for {total:,} trials, but the limit is {MAX_TRIALS:,}; split it")
+
+
+def _check_weights(method: type[Algorithm], space: SearchSpace, kind: LogKind) -> None:
+    if issubclass(method, GradientAlgorithm):
+        weights = count_weights(kind, space.defaults)
+        if weights > MAX_WEIGHTS:
+            raise UserError(f"its policy has {weights:,} weights, but the limit is {MAX_WEIGHTS:,}")
 
 
 def _adapter(campaign: Campaign, entry: DatasetEntry) -> Adapter:

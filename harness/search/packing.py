@@ -58,9 +58,7 @@ def _limit(trial: Trial) -> int:
 def _members_within(budget: int, cell: Cell, settings: Settings) -> int:
     if not issubclass(cell.method, GradientAlgorithm):
         return 1
-    kind = cell.problem.kind
-    weights = count_weights(kind.n_features, settings.get("hidden", []), kind.space.size)
-    return max(1, min(MAX_MEMBERS, budget // weights))
+    return max(1, min(MAX_MEMBERS, budget // count_weights(cell.problem.kind, settings)))
 
 
 def _chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:

@@ -1,0 +1,154 @@
+"""A member of a pack learns what it would have learnt alone."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from plain_pytorch import PlainTrial
+from scipy import sparse
+
+from oplbench.algorithms import GradientAlgorithm
+from oplbench.algorithms.base import ALGORITHMS
+from oplbench.algorithms.packed.features import FeatureTable
+from oplbench.algorithms.packed.logs import PackedLogs
+from oplbench.algorithms.packed.trainer import train
+from support import CPU, KINDS, settings_for, toy_data, toy_logs
+
+SEEDS = [3, 8]
+MLP = {"model": "mlp", "hidden": [8, 5]}
+# Three members that differ in every scalar setting.
+SHARED = [{"lr": 0.003}, {"lr": 0.01, "weight_decay": 0.3}, {"lr": 0.02, "weight_decay": 0.01}]
+OWN = {
+    "supervised": [{}, {}, {}],
+    "ips": [{"clip": 1.5}, {"clip": 4}, {"clip": 100}],
+    "poem": [{"clip": 1.5, "kappa": 1}, {"clip": 4, "kappa": 0.3}, {"clip": 100, "kappa": 0}],
+    "wce-s2bl": [{"lam": 0.1, "nu": 0.3}, {"lam": 1, "nu": 0.1}, {"lam": 3, "nu": 1e-3}],
+    "vrcrm": [
+        {"clip": 1.5, "threshold": 1e6, "divergence_lr": 0.01},
+        {"clip": 4, "threshold": 0.02, "divergence_lr": 0.02, "gumbel_temperature": 0.5},
+        {"clip": 100, "threshold": 0, "divergence_lr": 0.005},
+    ],
+}
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def make_pack(name, data, **fixed):
+    fixed = {"optimizer": "adam", **fixed}
+    logs = [toy_logs(data, seed, reward_rate=0.6)[0] for seed in SEEDS]
+    members = [
+        settings_for(ALGORITHMS[name], log, epochs=3, batch_size=50, **shared, **own, **fixed)
+        for log in logs
+        for shared, own in zip(SHARED, OWN[name], strict=True)
+    ]
+    return logs, members
+
+
+def learn(name, logs, members, device="cpu"):
+    device = torch.device(device)
+    policy = train(ALGORITHMS[name], logs, SEEDS, members, device)
+    return policy.predict(FeatureTable(logs[0].contexts, device)).cpu()
+
+
+def check_against_plain_pytorch(name, data, device, **fixed):
+    logs, members = make_pack(name, data, **fixed)
+    packed = learn(name, logs, members, device)
+    trials = [PlainTrial(name, logs[i // 3], SEEDS[i // 3], s) for i, s in enumerate(members)]
+    for member, trial in enumerate(trials):
+        start = trial.net(trial.contexts).detach()
+        alone = trial.train()
+        assert (alone - start).abs().max() > 1e-3
+        torch.testing.assert_close(packed[:, member], alone, atol=2e-5, rtol=1e-4)
+    return trials
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("shape", [{}, MLP], ids=["linear", "mlp"])
+@pytest.mark.parametrize("name", ["supervised", "ips", "poem", "wce-s2bl"])
+def test_a_member_matches_plain_pytorch(name, shape, kind, device):
+    check_against_plain_pytorch(name, toy_data(kind), device, **shape)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("gumbel", ["hard", "soft"])
+def test_vrcrm_members_leave_the_inner_loop_each_in_its_own_time(gumbel, kind, device):
+    fixed = {**MLP, "gumbel": gumbel, "divergence_steps": 3, "critic_width": 6}
+    trials = check_against_plain_pytorch("vrcrm", toy_data(kind), device, **fixed)
+    assert len({trial.policy_rounds for trial in trials}) >= 3
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])
+def test_the_other_optimizers_match_pytorchs(optimizer, device):
+    check_against_plain_pytorch("ips", toy_data("multi-label"), device, optimizer=optimizer, **MLP)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["ips", "vrcrm"])
+def test_sparse_features_match_dense_ones(name, device):
+    data = toy_data("multi-label")
+    rows = sparse.csr_array(data.train_features * (data.train_features > 0.5))
+    data = replace(data, train_features=rows, test_features=rows)
+    check_against_plain_pytorch(name, data, device, **MLP)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", OWN)
+def test_a_nan_member_leaves_its_mates_bit_for_bit_unchanged(name, kind, device):
+    logs, members = make_pack(name, toy_data(kind), **MLP)
+    healthy = learn(name, logs, members, device)
+    members[1] = {**members[1], "lr": 1e30}
+    poisoned = learn(name, logs, members, device)
+    assert poisoned[:, 1].isnan().all()
+    mates = [0, 2, 3, 4, 5]
+    assert torch.equal(poisoned[:, mates], healthy[:, mates])
+
+
+@pytest.mark.parametrize(
+    ("size", "lengths"), [(269, [270]), (100, [100, 100, 70]), (999, [270]), (1, [1] * 270)]
+)
+def test_an_epoch_holds_each_row_once_and_a_lone_last_row_joins_its_neighbours(size, lengths):
+    log, _ = toy_logs(toy_data("categorical"))
+    batches = next(PackedLogs([log], [0], 1, 0, CPU).epochs("any", size, rewarded=True))
+    assert [len(batch) for batch in batches] == lengths
+    seen = torch.cat([batch.log_propensity[:, 0] for batch in batches])
+    assert sorted(seen.tolist()) == pytest.approx(sorted(log.log_propensity))
+
+
+class Spread(GradientAlgorithm):
+    def loss(self, logits, batch):
+        return batch.weight(logits).std(0)
+
+
+@pytest.mark.parametrize("method", [Spread, *(ALGORITHMS[name] for name in OWN)])
+def test_a_last_batch_of_one_row_is_harmless(method):
+    log, _ = toy_logs(toy_data("categorical"))
+    settings = settings_for(method, log, epochs=2, batch_size=len(log) - 1, **MLP)
+    policy = train(method, [log], [0], [settings], CPU)
+    assert all(weight.isfinite().all() for weight in policy.parameters())
+
+
+def test_a_loss_that_mixes_members_is_refused():
+    class Mixed(GradientAlgorithm):
+        def loss(self, logits, batch):
+            return batch.weight(logits).mean()
+
+    log, _ = toy_logs(toy_data("categorical"))
+    with pytest.raises(ValueError, match=r"one value for each member.*\.mean\(0\)"):
+        train(Mixed, [log], [0], [settings_for(Mixed, log)], CPU)
+
+
+def test_patience_stops_each_member_by_its_own_scores():
+    log, _ = toy_logs(toy_data("categorical"))
+    scores = iter([[3, 3, 3], [2, 4, torch.nan], [1, 4, 0], [2, 0, 0], [2, 0, 0], [0, 0, 0]])
+    masks = []
+
+    def judge(policy, running, records):
+        masks.append(running.int().tolist())
+        return torch.tensor(next(scores), dtype=torch.float64)
+
+    method = ALGORITHMS["ips"]
+    train(method, [log], [0], [settings_for(method, log, patience=2)] * 3, CPU, judge)
+    assert masks == [[1, 1, 1], [1, 1, 1], [1, 1, 0], [1, 0, 0], [1, 0, 0]]

@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from support import toy_data, write_libsvm
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--forbid-skips", action="store_true", help="fail any skip but a GPU test's")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.option.forbid_skips and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"skips are forbidden: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def published_data():
+    """Skips unless the real files are at hand: no test downloads anything."""
+    folders = [Path(entry) for entry in os.environ.get("OPLBENCH_DATA", "").split(os.pathsep)]
+    for name in ("yeast", "scene"):
+        if not any((folder / name).is_dir() for folder in folders if folder != Path()):
+            pytest.skip(f"needs a folder {name}/ in OPLBENCH_DATA")
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return tmp_path / "lake"
+
+
+@pytest.fixture
+def toy(tmp_path):
+    """A campaign's entry for a small multi-label data set."""
+    return {"name": "toy", **write_libsvm(tmp_path, toy_data("multi-label"))}
+
+
+@pytest.fixture
+def classes(tmp_path):
+    """A campaign's entry for a small data set with three classes."""
+    return {"name": "classes", **write_libsvm(tmp_path / "classes", toy_data("categorical"))}

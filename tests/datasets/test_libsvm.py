@@ -1,0 +1,107 @@
+import bz2
+import gzip
+import lzma
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from oplbench import UserError
+from oplbench.datasets import Categorical, MultiLabel
+from oplbench.datasets.libsvm import MAX_LINE, Libsvm
+
+CLEAN = "0,2 1:0.5 3:-2\n1 2:1e-3 3:4\n 1:7\n"
+
+
+def load(folder, content, suffix=".svm", test=None, **options):
+    paths = folder / f"train{suffix}", folder / f"test{suffix}"
+    for path, text in zip(paths, (content, test or content), strict=True):
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return Libsvm(train=paths[0], test=paths[1], **options).load()
+
+
+def test_multi_label_values(tmp_path):
+    data = load(tmp_path, CLEAN)
+    assert data.space == MultiLabel(3)
+    assert data.train_labels.tolist() == [[1, 0, 1], [0, 1, 0], [0, 0, 0]]
+    assert data.train_features == pytest.approx(np.array([[0.5, 0, -2], [0, 1e-3, 4], [7, 0, 0]]))
+
+
+def test_classes_and_width_come_from_both_files(tmp_path):
+    data = load(tmp_path, "-1 1:1\n+1 2:1\n", test="7 0:5 2:1\n")
+    assert data.space == Categorical(3)
+    assert (data.train_labels.tolist(), data.test_labels.tolist()) == ([0, 1], [2])
+    assert data.train_features.tolist() == [[0, 1, 0], [0, 0, 1]]
+    assert data.test_features.tolist() == [[5, 0, 1]]
+
+
+def test_sparse_files_stay_sparse(tmp_path):
+    data = load(tmp_path, "0 1:1\n1 50:2\n", features=47_236)
+    assert sparse.issparse(data.train_features)
+    assert data.train_features.shape == (2, 47_236)
+    assert data.train_features[1, 49] == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix"),
+    [
+        ("\ufeff" + CLEAN, ".svm"),
+        (CLEAN.replace("\n", "\r\n"), ".svm"),
+        (CLEAN.replace("\n", "\r"), ".svm"),
+        (CLEAN.replace("\n", " \n\n"), ".svm"),
+        (CLEAN.replace(" ", "\t"), ".svm"),
+        (CLEAN.rstrip(), ""),
+        ("# données\n" + CLEAN.replace("\n", " # note\n"), ".txt"),
+        (bz2.compress(CLEAN.encode()), ".svm.bz2"),
+        (gzip.compress(CLEAN.encode(), mtime=0), ".GZ"),
+        (lzma.compress(CLEAN.encode()), ".xz"),
+    ],
+)
+def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, content, suffix):
+    assert load(tmp_path, content, suffix).key == load(tmp_path, CLEAN).key
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("0 1:0,5", "could not convert"),
+        ("cat 1:2", "could not convert"),
+        ("0 1:nan", "not a finite number"),
+        ("0 1:1e60", "not a finite number"),
+        ("0.5 1:1", "not a whole number"),
+        ("0 2:1 1:1", "sorted"),
+        ("0 1", "a line should read like"),
+        ("0 20000000:1", "index is above"),
+        ("0 99999999999999999999:1", "index is above"),
+    ],
+)
+def test_a_bad_line_is_named(tmp_path, line, cause):
+    with pytest.raises(UserError, match=rf"train\.svm, line 5: .*{cause}"):
+        load(tmp_path, f"{CLEAN}\n{line}\n{CLEAN}")
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix", "message"),
+    [
+        (b"", ".svm", "holds no rows"),
+        (CLEAN.encode("utf-16"), ".svm", "not UTF-8"),
+        (bz2.compress(CLEAN.encode())[:-9], ".bz2", "cannot be read"),
+        (CLEAN.encode(), ".gz", "cannot be read"),
+        (b"0 1:1\n 1:2\n1 1:3\n", ".svm", "line 2: has 0 labels.*multilabel: true"),
+        (b"0 1:1\n0 1:3\n", ".svm", "has 1 distinct labels"),
+        (b"0\n1\n", ".svm", "no features"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, content, suffix, message):
+    with pytest.raises(UserError, match=f"train{suffix}.*{message}"):
+        load(tmp_path, content, suffix)
+
+
+def test_an_endless_line_is_refused(tmp_path):
+    with pytest.raises(UserError, match="line 1: longer than"):
+        load(tmp_path, "0" * (MAX_LINE + 1), test=CLEAN)
+
+
+def test_lines_are_numbered_across_blocks(tmp_path):
+    with pytest.raises(UserError, match="line 150001:"):
+        load(tmp_path, CLEAN * 50_000 + "oops\n", test=CLEAN)

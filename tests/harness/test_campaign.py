@@ -1,0 +1,195 @@
+"""Campaign files: what they mean, and what a mistake in one says."""
+
+import re
+
+import pytest
+
+import oplbench
+from oplbench import Campaign, UserError
+from oplbench.harness.campaign.cells import resolve
+from oplbench.harness.campaign.source import MAX_BYTES, parse_assignments
+from support import small, write_campaign
+
+CLEAN = """\
+name: café
+datasets:
+  - {name: toy, adapter: libsvm, train: train.svm, test: test.svm}
+algorithms:
+  - name: ips
+    lr: 1e-3
+    standardize: true
+"""
+
+
+def load(folder, content, overrides=()):
+    path = folder / "campaign.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Campaign.load(path, parse_assignments(list(overrides)))
+
+
+@pytest.mark.usefixtures("toy")
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("1e-3", "0.001").replace("true", "yes"),
+        CLEAN.replace("1e-3", "'1.0E-3'").replace("true", "On"),
+        "---\n" + CLEAN.replace("name: ips", "algorithm: ips  # linear") + "\n\n",
+    ],
+)
+def test_a_file_as_people_type_it_with_paths_from_its_own_folder(tmp_path, content):
+    campaign = load(tmp_path, content)
+    (cell,) = resolve(campaign)
+    assert (campaign.name, cell.algorithm, cell.space.searched) == ("café", "ips", {})
+    assert (cell.space.defaults["lr"], cell.space.defaults["standardize"]) == (0.001, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "name"), [("", "campaign"), ("name: 2026", "2026"), ("name: 2026-12-25", "2026-12-25")]
+)
+def test_the_name_is_text_and_defaults_to_the_files(tmp_path, line, name):
+    assert load(tmp_path, f"{line}\ndatasets: digits\nalgorithms: ips").name == name
+
+
+def test_overrides_apply_per_data_set_and_per_algorithm(toy, classes):
+    keys = small(
+        toy,
+        datasets=[toy, {**classes, "logging": {"replay": [1, 2]}, "resources": {"cpu": 2}}],
+        logging={"temperature": 3},
+        algorithms=["logger", {"name": "ips", "resources": {"gpu": 0.5}}],
+        resources={"gpu": 0.25},
+    )
+    found = [
+        (c.dataset, *c.problem.condition[2:4], c.algorithm, c.resources.cpu, c.resources.gpu)
+        for c in resolve(Campaign(**keys))
+    ]
+    assert found == [
+        (dataset, 3, replay, algorithm, cpu, gpu)
+        for dataset, replay, cpu in [("toy", 4, 1), ("classes", 1, 2), ("classes", 2, 2)]
+        for algorithm, gpu in [("logger", 0.25), ("ips", 0.5)]
+    ]
+
+
+def test_set_reaches_keys_and_named_entries(tmp_path):
+    changes = [
+        "algorithms=[logger, poem, {name: v0.5, algorithm: vrcrm}]",
+        "algorithms.poem.lr=1e-2",
+        "algorithms.v0.5.resources.gpu=0.5",
+        "logging.temperature=[1, 2]",
+        "seeds=3",
+    ]
+    campaign = load(tmp_path, CLEAN, changes)
+    _, poem, vrcrm = campaign.algorithms
+    assert (poem.options, vrcrm.resources.gpu) == ({"lr": 0.01}, 0.5)
+    assert (campaign.logging.temperature, campaign.seeds) == ([1, 2], 3)
+
+
+def test_a_holdout_does_not_go_under_the_whole_sets_name():
+    (cell,) = resolve(
+        Campaign(name="x", datasets={"name": "digits", "holdout": 0.5}, algorithms="ips")
+    )
+    assert (cell.dataset, len(cell.problem.data.test_labels)) == ("digits-holdout", 674)
+
+
+def test_a_method_that_declines_is_skipped_with_its_reason(toy, lake):
+    campaign = Campaign(**small(toy, algorithms=[{"name": "wce-s2bl", "form": "per-action"}]))
+    result = oplbench.run(campaign, lake=lake)
+    assert (result.complete, result.trained, result.ray_log) == (True, 0, None)
+    assert "skipped: form: per-action needs actions that recur" in result.table.to_text()
+
+
+def ips(**settings):
+    return {"algorithms": [{"name": "ips", **settings}]}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 3}, "unknown key 'seed'; did you mean 'seeds'?"),
+        ({"Seeds": 3}, "did you mean 'seeds'?"),
+        ({"search": {"trails": 3}}, "search: unknown key 'trails'; did you mean 'trials'?"),
+        ({"algorithms": ["vrcmr"]}, "algorithms: unknown algorithm 'vrcmr'; did you mean 'vrcrm'?"),
+        ({"algorithms": ["zzz"]}, "choose from ips, logger, poem"),
+        ({"datasets": ["yeats"]}, "unknown data set or adapter 'yeats'; did you mean 'yeast'?"),
+        ({"datasets": [{"name": "digits", "loging": {}}]}, "did you mean 'logging'?"),
+        ({"datasets": ["libsvm"]}, "data set 'libsvm': train: is required"),
+        ({"datasets": []}, "datasets: should not be empty"),
+        ({"datasets": [{"train": "x"}]}, "datasets (item 1): needs a `name` or an `adapter`"),
+        ({"algorithms": ["ips", "ips"]}, "algorithms: 'ips' is listed twice"),
+        ({"algorithms": [{"ips": {"lr": 1}}]}, "needs a `name` or an `algorithm`"),
+        ({"name": "a\nb"}, "name: should be one line"),
+        ({"seeds": 0}, "seeds: should be greater than or equal to 1, not 0"),
+        ({"seeds": True}, "seeds: should be a number, not true"),
+        ({"seeds": 2.5}, "seeds: should be a valid integer"),
+        ({"seeds": 100_000, "search": {"trials": 100}}, "the limit is 1,000,000"),
+        ({"search": 4}, "search: should be a mapping of keys, not 4"),
+        ({"search": {"tune": "all"}}, "search.tune: should be 'per-seed' or 'once', not 'all'"),
+        (
+            {"logging": {"fraction": 5}},
+            "logging.fraction: should be less than or equal to 1, not 5",
+        ),
+        ({"logging": {"fraction": "0,5"}}, "logging.fraction: should be a valid number, not '0,5'"),
+        ({"logging": {"replay": [1, 0]}}, "logging.replay (item 2): should be greater"),
+        ({"logging": {"replay": [2, 2]}}, "logging.replay: lists a value twice"),
+        ({"logging": {"replay": True}}, "logging.replay: should be a number, not true"),
+        ({"logging": {"reward_rate": 0.001}}, "raise reward_rate"),
+        ({"resources": {"gpu": 1.5}}, "resources.gpu: should be less than or equal to 1"),
+        ({"resources": {"cpu": 9999}}, "resources.cpu: a pack asks for 9999 cores"),
+        ({"plugins": ["absent.py"]}, "absent.py: no such file"),
+        (ips(epoch=3), "algorithm 'ips': unknown setting 'epoch'; did you mean 'epochs'?"),
+        (ips(lr=-1), "algorithm 'ips': lr: should be greater than 0, not -1"),
+        (ips(lr="nan"), "lr: should be a finite number"),
+        (ips(lr=[0.1, 0.2]), "lr: should be a valid number, not [0.1, 0.2]"),
+        (ips(model="MLP"), "model: unknown value 'MLP'; did you mean 'mlp'?"),
+        (ips(hidden=[8]), "hidden: applies only with model: mlp"),
+        (ips(model="mlp", hidden=[8, 0]), "hidden: (item 2): should be greater"),
+        (ips(model="mlp", hidden=[60_000] * 3), "the limit is"),
+        (ips(baseline="median"), "baseline: should be mean, max or a number"),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_field_and_leaves_no_lake(
+    toy, lake, tmp_path, change, message
+):
+    path = write_campaign(tmp_path, small(toy) | change)
+    with pytest.raises(UserError, match=f"^{re.escape(str(path))}: .*{re.escape(message)}.*$"):
+        oplbench.run(path, lake=lake)
+    assert not lake.exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "should be a YAML mapping"),
+        ("name: a\nname: b\n", 'line 2: found duplicate key "name"'),
+        ("algorithms:\n\t- ips\n", r"line 2: found character '\\t'"),
+        ("datasets: [digits\nseeds: 1\n", "line 2: .* from line 1"),
+        ("name: !!python/object/apply:os.getcwd []", "line 1: could not determine a constructor"),
+        ("name: café".encode("latin-1"), "not YAML in UTF-8"),
+        ("name: " + "[" * 5000, "nested too deeply"),
+        ("#" * (MAX_BYTES + 1), "the limit for a campaign"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_file_that_is_not_a_campaign(tmp_path, content, message):
+    with pytest.raises(UserError, match=f"campaign.yaml: .*{message}"):
+        load(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("seeds", "--set seeds: should read key=value"),
+        ("algorithms.isp.lr=1", "unknown entry 'isp'; did you mean 'ips'"),
+        ("algorithms.ips.lr.low=1", "holds a single value"),
+    ],
+)
+def test_a_bad_set(tmp_path, change, message):
+    with pytest.raises(UserError, match=message):
+        load(tmp_path, CLEAN, [change])
+
+
+def test_an_unknown_campaign():
+    with pytest.raises(UserError, match="did you mean 'quickstart'"):
+        Campaign.load("quikstart")

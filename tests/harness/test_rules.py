@@ -1,0 +1,385 @@
+"""The six rules that make the numbers trustworthy (docs/protocol.md), one section for each."""
+
+import json
+import shutil
+from dataclasses import fields, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import oplbench
+from oplbench.algorithms import Algorithm
+from oplbench.algorithms.base import ALGORITHMS
+from oplbench.algorithms.methods.ips import Ips
+from oplbench.algorithms.packed import trainer
+from oplbench.datasets import BanditLog
+from oplbench.harness import driver
+from oplbench.harness.jobs import fitting
+from oplbench.harness.jobs.fitting import Bench, SeedLogs
+from oplbench.harness.jobs.pack import PackJob
+from support import (
+    CPU,
+    KINDS,
+    results,
+    run_here,
+    settings_for,
+    small,
+    snapshot,
+    toy_data,
+    toy_logs,
+    write_libsvm,
+)
+
+LABEL_FREE = ["ips", "poem", "vrcrm", "wce-s2bl"]
+
+
+def bench_for(data, logs, test_curves=False):
+    seed = SeedLogs(0, *logs, np.zeros((len(data.test_labels), data.space.size), np.float32))
+    return Bench(data, [seed], "expected", test_curves, CPU)
+
+
+@pytest.fixture
+def trained_packs(monkeypatch):
+    """The packs that have run in this process, in order."""
+    packs, run = [], PackJob.run
+    monkeypatch.setattr(PackJob, "run", lambda job: packs.append(job) or run(job))
+    return packs
+
+
+# 1. Labels are out of reach.
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", [*LABEL_FREE, "supervised"])
+def test_labels_under_a_fixed_log_change_no_weight_and_no_choice(name, kind, monkeypatch):
+    data = toy_data(kind)
+    logs, method = toy_logs(data), ALGORITHMS[name]
+    other = replace(data, train_labels=data.train_labels[::-1], test_labels=data.test_labels[::-1])
+    members = [
+        settings_for(method, logs[0], model="mlp", hidden=[8], epochs=6, patience=2, lr=lr)
+        for lr in (0.003, 0.1)
+    ]
+    weights = []
+
+    def train_and_keep(*arguments):
+        policy = trainer.train(*arguments)
+        weights.append(torch.cat([weight.detach().flatten() for weight in policy.parameters()]))
+        return policy
+
+    monkeypatch.setattr(fitting, "train", train_and_keep)
+    first, second = (
+        pd.DataFrame(map(bench_for(labelled, logs).fit(method, members).result, (0, 1)))
+        for labelled in (data, other)
+    )
+    choices = ["score", "epoch", "epochs_run", "by_snips_epoch", "by_ips_epoch"]
+    # The skyline shows that the change would have been noticed.
+    assert torch.equal(*weights) == first[choices].equals(second[choices]) == (name in LABEL_FREE)
+    assert (first["expected_cost"] != second["expected_cost"]).all()
+
+
+def test_test_labels_steer_no_search(tmp_path):
+    data, found = toy_data("multi-label"), []
+    for name, labelled in (("a", data), ("b", replace(data, test_labels=~data.test_labels))):
+        run_here(small({"name": "toy", **write_libsvm(tmp_path / name, labelled)}), tmp_path / name)
+        found.append(oplbench.Lake(tmp_path / name).trials("small"))
+    pd.testing.assert_frame_equal(*(trials[["settings", "score", "epoch"]] for trials in found))
+    assert (found[0]["expected_cost"] + found[1]["expected_cost"]).tolist() == pytest.approx(
+        [3] * 10
+    )
+
+
+@pytest.mark.parametrize("uses", [(), ("logger",), ("labels",)])
+def test_a_method_is_handed_only_what_it_declares(uses):
+    data, handed = toy_data("multi-label"), []
+    train, validation = toy_logs(data, reward_rate=0.5)
+
+    class Spy(Algorithm):
+        def fit(self, log):
+            handed.append(log)
+            return lambda features: np.full((len(features), 3), 0.5)
+
+    Spy.uses = uses
+    bench_for(data, (train, validation)).fit(Spy, [{}])
+    (log,) = handed
+    assert vars(log).keys() == {field.name for field in fields(BanditLog)}
+    assert not set(log.context) & set(validation.context)
+    assert (log.logger_logits is not None) == ("logger" in uses)
+    assert np.array_equal(log.action, data.train_labels[log.context]) == ("labels" in uses)
+    assert np.isnan(log.cost).mean() == (0 if "labels" in uses else 0.5)
+
+
+# 2. Tuning sees only held-out bandit feedback. (See also test_scoring.py.)
+
+
+def test_each_rule_reports_the_test_metrics_of_its_own_best_epoch():
+    data = toy_data("multi-label")
+    logs = toy_logs(data)
+    members = [settings_for(Ips, logs[0], model="mlp", epochs=25, lr=lr) for lr in (0.003, 0.03)]
+    plain, full = (bench_for(data, logs, on).fit(Ips, members) for on in (False, True))
+    epochs = set()
+    for member in (0, 1):
+        row, curve = plain.result(member), pd.DataFrame(full.curves[member]).set_index("epoch")
+        assert row == full.result(member)
+        assert "expected_cost" not in plain.curves[member][0]
+        for by in ("", "by_snips_", "by_ips_", "by_oracle_"):
+            epochs.add(best := curve[f"{by}score"].idxmin())
+            assert row[f"{by}epoch"] == best
+            for name in ("expected_cost", "greedy_cost", "mean_weight"):
+                assert row[by + name] == curve.loc[best, name]
+    assert len(epochs) > 3
+
+
+def test_a_member_that_ran_out_of_patience_ignores_its_mates_later_epochs():
+    data = toy_data("multi-label")
+    logs = toy_logs(data)
+    hasty, slow = (
+        settings_for(Ips, logs[0], model="mlp", epochs=40, patience=2, lr=lr) for lr in (0.1, 3e-4)
+    )
+    together, alone = (bench_for(data, logs).fit(Ips, pack) for pack in ([hasty, slow], [hasty]))
+    assert together.result(0)["epochs_run"] < together.result(1)["epochs_run"]
+    assert together.result(0) == pytest.approx(alone.result(0), rel=1e-3)
+
+
+def test_the_table_shows_the_trial_with_the_best_validation_score(toy, lake):
+    table = run_here(small(toy, seeds=4, search={"trials": 8}), lake).table
+    trials = oplbench.Lake(lake).trials("small").query("algorithm == 'ips'")
+    chosen = trials.loc[trials.groupby("seed")["score"].idxmin(), "greedy_cost"].mean()
+    shown = table.frame.set_index(["algorithm", "metric"])["mean"]["ips", "greedy_cost"]
+    assert shown == pytest.approx(chosen)
+    assert shown > trials.groupby("seed")["greedy_cost"].min().mean()
+
+
+# 3. Comparisons are paired and equally funded.
+
+
+def test_every_method_gets_the_same_logs_and_budget_and_starts_from_its_defaults(
+    toy, lake, monkeypatch
+):
+    seen, fit = {}, Bench.fit
+
+    def note_logs(bench, method, members):
+        for logs in bench.seeds:
+            both = [logs.train.context, logs.train.action, logs.validation.cost]
+            seen.setdefault(logs.seed, set()).add(b"".join(array.tobytes() for array in both))
+        return fit(bench, method, members)
+
+    monkeypatch.setattr(Bench, "fit", note_logs)
+    run_here(small(toy, algorithms=[{"name": name, "epochs": 1} for name in LABEL_FREE]), lake)
+    assert [len(logs) for logs in seen.values()] == [1, 1]
+    assert seen[0] != seen[1]
+    trials = oplbench.Lake(lake).trials("small")
+    assert trials.groupby(["algorithm", "seed"])["settings"].nunique().tolist() == [4] * 8
+    log = toy_logs(toy_data("multi-label"))[0]
+    for trial in trials.query("number == 0").itertuples():
+        assert json.loads(trial.settings) == settings_for(ALGORITHMS[trial.method], log, epochs=1)
+    assert trials.query("number > 0")["settings"].is_unique
+
+
+def test_tune_once_searches_on_a_seed_that_the_table_never_shows(toy, lake):
+    result = run_here(small(toy, seeds=3, search={"trials": 4, "wave": 2, "tune": "once"}), lake)
+    assert result.trained == 3 + 4 + 3
+    trials = oplbench.Lake(lake).trials("small").query("algorithm == 'ips'")
+    best = trials.query("seed < 0").nsmallest(1, "score")["settings"].item()
+    assert trials.query("seed >= 0")["settings"].tolist() == [best] * 3
+    assert set(oplbench.table("small", lake=lake, per_seed=True).frame["seed"]) == {0, 1, 2}
+
+
+def test_an_empty_search_space_trains_once(toy, lake):
+    keys = small(toy, algorithms=[{"name": "ips", "epochs": 2, "lr": 0.1}], search={"trials": 16})
+    assert run_here(keys, lake).trained == 2
+
+
+# 4. Identity comes from content.
+
+
+def test_a_second_run_changes_nothing(toy, lake):
+    first = run_here(small(toy), lake)
+    before = snapshot(lake)
+    second = run_here(small(toy), lake)
+    assert (first.trained, second.trained) == (10, 0)
+    assert second.table.to_csv() == first.table.to_csv()
+    assert snapshot(lake) == before
+
+
+def test_reordering_renaming_and_moving_run_nothing(toy, classes, lake, tmp_path):
+    algorithms = ["logger", {"name": "ips", "epochs": 2}, {"name": "poem", "epochs": 2}]
+    logging = {"fraction": 0.2, "temperature": [1, 2]}
+    run_here(small(toy, datasets=[toy, classes], algorithms=algorithms, logging=logging), lake)
+    moved = {**toy, "name": "moved", "train": shutil.copy(toy["train"], tmp_path / "elsewhere")}
+    keys = small(
+        toy,
+        name="other",
+        datasets=[classes, moved],
+        logging={"temperature": [2.0, 1.0], "fraction": 0.2, "replay": 4},
+        algorithms=[
+            {"epochs": 2, "algorithm": "poem", "name": "P"},
+            {"name": "ips", "epochs": 2, "model": "linear", "weight_decay": 0},
+            "logger",
+        ],
+        resources={"cpu": 2},
+    )
+    result = run_here(keys, lake)
+    assert (result.trained, result.complete) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "new"),
+    [
+        ({"seeds": 3}, 1 + 3),
+        ({"search": {"trials": 4, "wave": 2}}, 2 * 1),
+        ({"search": {"trials": 7, "wave": 2}}, 2 * 4),
+        ({"search": {"trials": 2, "wave": 2}}, 0),
+    ],
+)
+def test_raising_seeds_or_trials_runs_only_the_new_work(toy, lake, tmp_path, change, new):
+    keys = small(toy, search={"trials": 3, "wave": 2})
+    run_here(keys, lake)
+    planned = oplbench.plan(oplbench.Campaign(**keys | change), lake=lake)
+    assert run_here(keys | change, lake).trained == planned["to_run"].sum() == new
+    run_here(keys | change, tmp_path / "fresh")
+    grown, fresh = results(lake, "small"), results(tmp_path / "fresh", "small")
+    assert grown["key"].tolist() == fresh["key"].tolist()
+    assert grown["score"].tolist() == pytest.approx(fresh["score"].tolist(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"logging": {"fraction": 0.3}},
+        {"logging": {"fraction": 0.2, "temperature": 2}},
+        {"logging": {"fraction": 0.2, "replay": 2}},
+        {"logging": {"fraction": 0.2, "reward_rate": 0.5}},
+        {"logging": {"fraction": 0.2, "model": "mlp"}},
+        {"search": {"trials": 1, "target": "greedy"}},
+        {"algorithms": [{"name": "ips", "epochs": 4}]},
+        {"curves": "test"},
+        "oplbench.algorithms.methods.ips.Ips.version",
+        "oplbench.algorithms.packed.trainer.VERSION",
+        "oplbench.datasets.conversion.VERSION",
+        "oplbench.harness.jobs.scoring.VERSION",
+        "oplbench.harness.jobs.logger._VERSION",
+    ],
+    ids=str,
+)
+def test_whatever_can_change_a_result_changes_the_key(toy, lake, monkeypatch, change):
+    keys = small(toy, algorithms=[{"name": "poem", "epochs": 3}], seeds=1, search={"trials": 1})
+    run_here(keys, lake)
+    if isinstance(change, str):
+        monkeypatch.setattr(change, 99)
+    assert run_here(keys | (change if isinstance(change, dict) else {}), lake).trained == 1
+
+
+def test_entries_that_ask_for_the_same_trial_share_it(toy, lake):
+    same = {"algorithm": "ips", "epochs": 2}
+    default_lr = settings_for(Ips, toy_logs(toy_data("multi-label"))[0])["lr"]
+    entries = [
+        {"name": "a", **same},
+        {"name": "b", **same},
+        {"name": "c", **same, "lr": default_lr},
+    ]
+    result = run_here(small(toy, algorithms=entries), lake)
+    assert (result.trained, result.complete) == (8, True)
+
+
+# 5. Timing never changes a result. (test_ray.py compares one worker with two.)
+
+BUSY = {
+    "seeds": 3,
+    "algorithms": [
+        "logger",
+        {"name": "ips", "model": "mlp", "hidden": [300, 300], "epochs": 1},
+        {"name": "poem", "epochs": 2},
+        {"name": "fixed", "algorithm": "poem", "epochs": 2, "kappa": 1e-3},
+    ],
+}
+
+
+def run_in_random_order(seed, stop_after=None):
+    def execute(jobs, on_done):
+        rng, queue, done = np.random.default_rng(seed), list(jobs), 0
+        while queue:
+            job = queue.pop(rng.integers(len(queue)))
+            queue += on_done(job, job.run())
+            if (done := done + 1) == stop_after:
+                raise KeyboardInterrupt
+
+    return execute
+
+
+def test_neither_the_order_of_completion_nor_interruptions_change_a_bit(toy, tmp_path, monkeypatch):
+    keys = small(toy, **BUSY)
+    run_here(keys, tmp_path / "calm")
+    monkeypatch.setattr(driver, "run_in_process", run_in_random_order(0))
+    run_here(keys, tmp_path / "shuffled")
+    for attempt in range(3):
+        monkeypatch.setattr(driver, "run_in_process", run_in_random_order(attempt, stop_after=3))
+        with pytest.raises(KeyboardInterrupt):
+            run_here(keys, tmp_path / "stopped")
+    monkeypatch.undo()
+    assert 0 < run_here(keys, tmp_path / "stopped").trained < len(results(tmp_path / "calm"))
+    for other in ("shuffled", "stopped"):
+        pd.testing.assert_frame_equal(
+            results(tmp_path / other), results(tmp_path / "calm"), check_exact=True
+        )
+
+
+def test_resuming_never_asks_again(toy, lake, monkeypatch):
+    run_here(small(toy), lake)
+    for path in (lake / "trials").iterdir():
+        path.unlink()
+    monkeypatch.setattr("oplbench.harness.search.study.propose", None)
+    assert run_here(small(toy), lake).trained == 10
+
+
+def test_a_pack_holds_a_wave_of_several_seeds_and_each_row_names_it(toy, lake, trained_packs):
+    run_here(small(toy, algorithms=[{"name": "ips", "epochs": 1}], seeds=3), lake)
+    assert [[t.seed for t in job.trials] for job in trained_packs] == [[0, 0, 1, 1, 2, 2]] * 2
+    stored = oplbench.Lake(lake).trials().groupby("pack")["key"].agg(list).to_dict()
+    assert stored == {job.key: [trial.key for trial in job.trials] for job in trained_packs}
+
+
+# 6. Nothing fails silently.
+
+
+def test_a_diverged_seed_counts_as_the_logger_and_is_flagged(toy, lake):
+    wild = {"name": "wild", "algorithm": "ips", "model": "mlp", "lr": 1e30, "clip": 10}
+    result = run_here(small(toy, algorithms=["logger", wild]), lake)
+    assert not result.complete
+    trials = oplbench.Lake(lake).trials("small").query("algorithm == 'wild'")
+    assert trials["status"].tolist() == ["diverged"] * 2
+    assert trials["error"].str.startswith("diverged in epoch 1").all()
+    frame = result.table.frame.set_index("algorithm")
+    assert frame.loc["wild", "mean"].tolist() == pytest.approx(frame.loc["logger", "mean"].tolist())
+    assert frame.loc["wild", "n"].tolist() == [2, 2]
+    assert "2 of 2 seeds had no other and count as the logger" in result.table.to_text()
+
+
+def test_an_exception_is_a_row_with_its_cause_and_other_cells_go_on(toy, lake, monkeypatch):
+    monkeypatch.setattr(ALGORITHMS["poem"], "anchor", lambda self: 1 / 0)
+    result = run_here(small(toy, algorithms=["poem", {"name": "ips", "epochs": 1}]), lake)
+    assert not result.complete
+    assert oplbench.status("small", lake=lake)[["done", "failed"]].to_numpy().tolist() == [
+        [8, 8],
+        [8, 0],
+    ]
+    error = oplbench.Lake(lake).trials("small")["error"][0]
+    assert error.startswith("ZeroDivisionError: division by zero\nTraceback")
+
+
+def test_a_logger_that_cannot_be_fitted_leaves_its_seeds_missing(toy, lake, monkeypatch, caplog):
+    monkeypatch.setattr("oplbench.harness.jobs.logger._logistic_regression", lambda *_: 1 / 0)
+    result = run_here(small(toy), lake)
+    assert not result.complete
+    assert "2 of 2 seeds have not finished" in result.table.to_text()
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_every_row_carries_diagnostics(toy, lake):
+    run_here(small(toy), lake)
+    trials = oplbench.Lake(lake).trials("small")
+    diagnostics = ["mean_weight", "effective_sample_size", "action_share", "divergence"]
+    assert trials[diagnostics].notna().all().all()
+    logger = trials.query("algorithm == 'logger'").iloc[0]
+    assert logger[diagnostics].tolist() == pytest.approx([1, 120, 1, 0], abs=1e-5)

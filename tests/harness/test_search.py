@@ -1,0 +1,101 @@
+from math import log
+
+import numpy as np
+import pytest
+
+import oplbench
+from oplbench.algorithms.base import SearchSpace
+from oplbench.algorithms.settings import Range
+from oplbench.analysis.lake.files import LakeFiles
+from oplbench.harness.campaign.cells import resolve
+from oplbench.harness.search.packing import form_packs
+from oplbench.harness.search.proposals import propose
+from oplbench.harness.search.schedule import Schedule
+from support import small
+
+SPACE = SearchSpace(
+    defaults={"lr": 1e-4, "depth": 1, "kind": "a", "fixed": [7]},
+    searched={
+        "lr": Range(1e-5, 1, log=True, integer=False),
+        "depth": Range(1, 4, log=False, integer=True),
+        "kind": ("a", "b"),
+    },
+)
+
+
+def badness(settings):
+    return abs(log(settings["lr"] / 0.03))
+
+
+def test_the_first_wave_is_the_defaults_and_then_random_points_of_the_space():
+    first, *others = propose(SPACE, 0, [], [], 60)
+    assert first == SPACE.defaults
+    assert {(s["depth"], s["kind"]) for s in others} == {(d, k) for d in range(1, 5) for k in "ab"}
+    assert all(1e-5 <= s["lr"] <= 1 and s["fixed"] == [7] for s in others)
+    assert 20 < sum(s["lr"] < 3e-3 for s in others) < 40
+
+
+def test_later_waves_move_towards_good_scores():
+    random, guided = [], []
+    for seed in range(10):
+        wave = propose(SPACE, seed, [], [], 8)
+        random += wave[1:]
+        guided += propose(SPACE, seed, [(s, badness(s)) for s in wave], [], 8)
+    assert np.mean([*map(badness, guided)]) < 0.8 * np.mean([*map(badness, random)])
+
+
+@pytest.mark.parametrize("score", [badness, lambda settings: np.inf])
+def test_a_wave_asked_in_two_parts_equals_one_asked_at_once(score):
+    scored = [(settings, score(settings)) for settings in propose(SPACE, 3, [], [], 4)]
+    whole = propose(SPACE, 3, scored, [], 4)
+    assert whole == propose(SPACE, 3, scored, [], 1) + propose(SPACE, 3, scored, whole[:1], 3)
+    assert len({settings["lr"] for settings in whole}) == 4
+
+
+def first_packs(keys, lake):
+    campaign = oplbench.Campaign(**keys)
+    return Schedule(campaign, resolve(campaign), LakeFiles(lake)).start()
+
+
+@pytest.mark.parametrize(
+    ("hidden", "sizes"),
+    [
+        ([8], [80]),
+        ([100, 100], [32, 24, 24]),
+        ([1000, 1000], [8] * 10),
+        ([1500, 1500], [3, 3, 2] * 10),
+    ],
+)
+def test_larger_models_form_smaller_packs(toy, lake, hidden, sizes):
+    entry = {"name": "ips", "model": "mlp", "hidden": hidden}
+    packs = first_packs(small(toy, algorithms=[entry], seeds=10, search={}), lake)
+    assert [len(pack) for pack in packs] == sizes
+
+
+def test_taking_packs_away_leaves_the_others_as_they_were(toy, lake):
+    entries = [
+        {
+            "name": f"{width}-{clip}",
+            "algorithm": "ips",
+            "model": "mlp",
+            "hidden": width,
+            "clip": clip,
+        }
+        for width in (8, [900, 900])
+        for clip in (2, 3, None)
+    ]
+    (cell, *_) = cells = resolve(oplbench.Campaign(**small(toy, algorithms=entries)))
+    trials = [
+        cell.trial({**cell.space.defaults, "lr": 1 / (number + 1)}, seed)
+        for cell in cells
+        for seed in range(5)
+        for number in range(3 + seed % 3 * 2)
+    ]
+    packs = form_packs(trials)
+    assert sorted(t.key for pack in packs for t in pack) == sorted(t.key for t in trials)
+    assert len(packs) > 10
+    for start in range(3):
+        kept = packs[start::3]
+        left = {trial.key for pack in kept for trial in pack}
+        again = form_packs(trial for trial in trials if trial.key in left)
+        assert sorted([t.key for t in p] for p in again) == sorted([t.key for t in p] for p in kept)
