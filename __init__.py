@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from oplbench.analysis import Lake, Table, status, table
-    from oplbench.common.errors import UserError
+    from oplbench.common.errors import RayError, UserError
     from oplbench.harness.campaign.catalogue import catalogue
     from oplbench.harness.campaign.schema import Campaign
     from oplbench.harness.driver import RunResult, plan, run
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Campaign",
     "Lake",
+    "RayError",
     "RunResult",
     "Table",
     "UserError",
@@ -32,6 +33,7 @@ __all__ = [
 _HOMES = {
     "Campaign": "harness.campaign.schema",
     "Lake": "analysis",
+    "RayError": "common.errors",
     "RunResult": "harness.driver",
     "Table": "analysis",
     "UserError": "common.errors",

@@ -24,6 +24,7 @@ from oplbench.harness.jobs.base import confined, describe_failure, device_for
 
 _VERSION = 1
 _INVERSE_PENALTY = 0.1
+_FEWEST_STEPS = 100
 UNSEEN_LOGIT = -1.5
 """For a label that the logger's rows never show, which would otherwise never be logged."""
 
@@ -74,6 +75,8 @@ class LoggerRecipe:
             return FittedLogger(self.key, train, test, weights)
         log = labels_as_log(data, rows)
         settings = search_space(Supervised, {"model": self.model}, log.kind).defaults
+        steps_per_epoch = ceil(count / settings["batch_size"])
+        settings["epochs"] = max(settings["epochs"], ceil(_FEWEST_STEPS / steps_per_epoch))
         network = trainer.train(Supervised, [log], [self.seed], [settings], device)
         train, test = (
             network.predict(FeatureTable(table, device))[:, 0].contiguous().cpu().numpy()

@@ -42,7 +42,7 @@ class PackJob:
         with confined(self.resources):
             try:
                 method = self.trials[0].cell.method
-                history = self._bench().fit(method, [trial.settings for trial in self.trials])
+                history = self.bench().fit(method, [trial.settings for trial in self.trials])
             except (Exception, SystemExit) as error:
                 return self.failed("failed", describe_failure(error))
             seconds = (time.perf_counter() - start) / len(self.trials)
@@ -60,7 +60,7 @@ class PackJob:
     def failed(self, status: str, error: str) -> PackOutcome:
         return PackOutcome([{**row, "status": status, "error": error} for row in self._rows()], [])
 
-    def _bench(self) -> Bench:
+    def bench(self) -> Bench:
         problem, seeds = self.trials[0].cell.problem, []
         condition = problem.condition
         for seed in dict.fromkeys(trial.seed for trial in self.trials):

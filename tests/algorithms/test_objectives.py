@@ -194,7 +194,7 @@ def test_vrcrm_keeps_the_true_divergence_near_its_threshold_and_is_ips_below_it(
 
     def learn(method, **settings):
         shared = {"optimizer": "adam", "baseline": "mean", "lr": 0.02, "batch_size": 240}
-        algorithm = instantiate(method, log, **shared, **settings)
+        algorithm = instantiate(method, log, clip=100, **shared, **settings)
         for _ in range(200):
             algorithm.epoch()
         logits = algorithm.policy(algorithm.logs.in_order(rewarded=False)[0])[0, 0].detach()

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from plain_pytorch import PlainTrial
 from scipy import sparse
 
 from oplbench.algorithms import GradientAlgorithm
@@ -12,6 +11,7 @@ from oplbench.algorithms.base import ALGORITHMS
 from oplbench.algorithms.packed.features import FeatureTable
 from oplbench.algorithms.packed.logs import PackedLogs
 from oplbench.algorithms.packed.trainer import train
+from plain_pytorch import PlainTrial
 from support import CPU, KINDS, settings_for, toy_data, toy_logs
 
 SEEDS = [3, 8]

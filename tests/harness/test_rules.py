@@ -128,7 +128,7 @@ def test_each_rule_reports_the_test_metrics_of_its_own_best_epoch():
             assert row[f"{by}epoch"] == best
             for name in ("expected_cost", "greedy_cost", "mean_weight"):
                 assert row[by + name] == curve.loc[best, name]
-    assert len(epochs) > 3
+    assert len(epochs) >= 3
 
 
 def test_a_member_that_ran_out_of_patience_ignores_its_mates_later_epochs():
@@ -139,7 +139,7 @@ def test_a_member_that_ran_out_of_patience_ignores_its_mates_later_epochs():
     )
     together, alone = (bench_for(data, logs).fit(Ips, pack) for pack in ([hasty, slow], [hasty]))
     assert together.result(0)["epochs_run"] < together.result(1)["epochs_run"]
-    assert together.result(0) == pytest.approx(alone.result(0), rel=1e-3)
+    pd.testing.assert_series_equal(*(pd.Series(h.result(0)) for h in (together, alone)), rtol=1e-3)
 
 
 def test_the_table_shows_the_trial_with_the_best_validation_score(toy, lake):

@@ -80,8 +80,10 @@ def test_nan_logits_get_no_score(target):
     assert np.isnan(paper_scorer(target).validate(POLICY * torch.nan)["score"]).all()
 
 
-@pytest.mark.parametrize("target", ["expected", "greedy"])
-@pytest.mark.parametrize("adapter", [Digits, Yeast])
+# Not Yeast's greedy policies: among 2^14 actions, they match too few logged rows to be told apart.
+@pytest.mark.parametrize(
+    ("adapter", "target"), [(Digits, "expected"), (Digits, "greedy"), (Yeast, "expected")]
+)
 def test_a_hundred_random_sharp_policies_do_not_outscore_a_good_one(adapter, target, request):
     if adapter is Yeast:
         request.getfixturevalue("published_data")

@@ -84,7 +84,7 @@ def test_taking_packs_away_leaves_the_others_as_they_were(toy, lake):
         for width in (8, [900, 900])
         for clip in (2, 3, None)
     ]
-    (cell, *_) = cells = resolve(oplbench.Campaign(**small(toy, algorithms=entries)))
+    cells = resolve(oplbench.Campaign(**small(toy, algorithms=entries)))
     trials = [
         cell.trial({**cell.space.defaults, "lr": 1 / (number + 1)}, seed)
         for cell in cells

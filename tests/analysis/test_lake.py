@@ -1,0 +1,94 @@
+import shutil
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import oplbench
+from oplbench import Lake, UserError
+from oplbench.analysis.lake.files import LakeFiles
+from oplbench.analysis.lake.schema import SCHEMAS
+from support import results, run_here, small, snapshot
+
+
+def test_pandas_reads_every_folder_unaided(toy, lake):
+    run_here(small(toy), lake)
+    rows = {folder: len(pd.read_parquet(lake / folder)) for folder in SCHEMAS}
+    assert rows == {"trials": 10, "curves": 26, "studies": 10, "loggers": 2, "campaigns": 1}
+    assert (lake / "FORMAT-1").exists()
+
+
+def test_a_later_run_only_adds_files(toy, lake):
+    run_here(small(toy), lake)
+    before = snapshot(lake)
+    run_here(small(toy, seeds=3), lake)
+    assert before.items() < snapshot(lake).items()
+    assert Lake(lake).campaigns()["seeds"].tolist() == [3]
+
+
+def test_curves_carry_the_campaigns_names_and_what_the_method_recorded(toy, lake):
+    entry = {"name": "mine", "algorithm": "vrcrm", "epochs": 3}
+    run_here(small(toy, algorithms=[entry], search={"trials": 1}, curves="test"), lake)
+    curves = Lake(lake).curves("small")
+    assert curves[["seed", "epoch"]].to_numpy().tolist() == [
+        [s, e] for s in (0, 1) for e in (1, 2, 3)
+    ]
+    assert set(curves["algorithm"]) == {"mine"}
+    assert curves[["train_loss", "train_critic_divergence", "expected_cost"]].notna().all().all()
+    assert len(Lake(lake).curves()) == 6
+
+
+def test_lakes_merged_by_copying_count_each_trial_once(toy, lake, tmp_path):
+    alone = run_here(small(toy), lake).table.to_csv()
+    run_here(small(toy), tmp_path / "other")
+    shutil.copytree(tmp_path / "other", lake, dirs_exist_ok=True)
+    assert len(pd.read_parquet(lake / "trials")) == 20
+    assert (len(results(lake)), len(Lake(lake).curves("small"))) == (10, 26)
+    assert oplbench.table("small", lake=lake).to_csv() == alone
+
+
+def test_a_write_that_fails_leaves_no_trace(lake, monkeypatch):
+    files = LakeFiles(lake)
+    files.append("trials", [{"key": "a"}])
+    before = snapshot(lake)
+
+    def fill_the_disk(table, file, **options):
+        file.write(b"PAR1")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(pq, "write_table", fill_the_disk)
+    with pytest.raises(UserError, match=r"cannot write to the lake \(No space left"):
+        files.append("trials", [{"key": "b"}])
+    assert snapshot(lake) == before
+
+
+def test_a_damaged_file_is_named_and_deleting_it_redoes_its_trials(toy, lake):
+    whole = run_here(small(toy), lake).table.to_csv()
+    victim = max((lake / "trials").iterdir(), key=lambda path: pq.read_metadata(path).num_rows)
+    victim.write_bytes(victim.read_bytes()[:-20])
+    with pytest.raises(UserError, match=f"{victim.name}: cannot be read"):
+        oplbench.table("small", lake=lake)
+    victim.unlink()
+    again = run_here(small(toy), lake)
+    assert (again.trained, again.table.to_csv()) == (4, whole)
+
+
+def test_a_newer_format_is_refused(lake):
+    lake.mkdir()
+    (lake / "FORMAT-2").touch()
+    with pytest.raises(UserError, match=r"format 2.*upgrade"):
+        Lake(lake)
+
+
+def test_reading_an_absent_lake_creates_nothing(lake):
+    assert Lake(lake).trials().empty
+    assert Lake(lake).curves().empty
+    with pytest.raises(UserError, match="unknown campaign 'x'; there are none"):
+        oplbench.table("x", lake=lake)
+    assert not lake.exists()
+
+
+def test_a_lake_may_have_any_folder_name(toy, tmp_path):
+    lake = tmp_path / "my läke [1] 50%*"
+    run_here(small(toy), lake)
+    assert run_here(small(toy), lake).trained == 0

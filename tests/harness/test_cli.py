@@ -1,0 +1,151 @@
+"""The command as users run it."""
+
+import io
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import oplbench
+from oplbench.harness.cli.app import main
+from support import COMMAND, run_here, shell, small, snapshot, write_campaign
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command in this process, and returns its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    handler = signal.getsignal(signal.SIGTERM)
+
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["oplbench", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    yield call
+    signal.signal(signal.SIGTERM, handler)
+
+
+def imported_by(*words, **options):
+    run = shell(*COMMAND, *words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, **options)
+    assert run.returncode == 0
+    return {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+
+
+def test_quickstart_beats_the_logger_and_a_second_run_starts_no_ray(tmp_path):
+    first = shell(*COMMAND, "run", "quickstart", cwd=tmp_path)
+    assert first.returncode == 0, first.stderr
+    rows = re.findall(r"^digits +(\S+).*? (\d\.\d+) ± (\d\.\d+) ", first.stdout, re.MULTILINE)
+    (_, logger, logger_error), *learned = rows
+    assert [name for name, *_ in learned] == ["ips", "poem", "vrcrm", "wce-s2bl", "supervised"]
+    for _, mean, error in learned:
+        assert float(mean) + 3 * float(error) < (float(logger) - 3 * float(logger_error)) / 2
+    before = snapshot(tmp_path)
+    second = shell(*COMMAND, "run", "quickstart", cwd=tmp_path)
+    assert (second.returncode, second.stdout) == (0, first.stdout)
+    assert second.stderr == "Nothing was trained: the lake has it all.\n"
+    # Ray's start would have added a log file.
+    assert len(list((tmp_path / "lake/logs").iterdir())) == 1
+    assert snapshot(tmp_path) == before
+
+
+def test_help_loads_nothing_heavy():
+    loaded = imported_by("--help")
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "pandas", "pyarrow", "pydantic", "torch", "ray"}
+
+
+@pytest.mark.parametrize("verb", ["table", "status"])
+def test_reading_a_lake_loads_neither_torch_nor_ray(toy, lake, verb):
+    run_here(small(toy), lake)
+    loaded = imported_by(verb, "small", "--lake", lake)
+    assert "pyarrow" in loaded
+    assert not loaded & {"torch", "ray", "optuna", "sklearn"}
+
+
+def test_plan_run_status_table_and_replay(cli, toy, tmp_path):
+    campaign = write_campaign(tmp_path, small(toy))
+    assert cli("plan", campaign)[1].endswith("10 trials: 0 in the lake, 10 to run.\n")
+    assert not (tmp_path / "lake").exists()
+    code, printed, _ = cli("run", campaign, "--no-ray")
+    assert (code, printed) == (0, cli("table", "small")[1])
+    assert cli("plan", campaign, "--set", "seeds=3")[1].endswith("10 in the lake, 5 to run.\n")
+    assert cli("status")[1].startswith("small: 10 of 10 trials done, 0 failed")
+    assert cli("table", "small", "--format", "markdown")[1].startswith("| dataset |")
+    csv = cli("table", "small", "--format", "csv", "--per-seed", "--metric", "cost_ratio")[1]
+    frame = pd.read_csv(io.StringIO(csv))
+    assert frame.query("algorithm == 'logger'")["value"].tolist() == [1, 1]
+    before = snapshot(tmp_path)
+    code, printed, _ = cli("replay", frame["trial"].iloc[-1][:10])
+    assert (code, printed.splitlines()[-1]) == (0, "4 of 4 trials are identical to the lake's.")
+    assert snapshot(tmp_path) == before
+
+
+def test_replay_notices_changed_code_and_changed_data(cli, toy, lake, monkeypatch):
+    run_here(small(toy), lake)
+    key = oplbench.Lake(lake).trials("small")["key"].iloc[-1]
+    monkeypatch.setattr("oplbench.algorithms.methods.ips.percentile_clip", lambda log: 1.01)
+    assert cli("replay", key)[0] == 1
+    Path(toy["test"]).write_text("0,1,2 1:1\n")
+    code, _, said = cli("replay", key)
+    assert (code, "has changed since" in said) == (2, True)
+    assert "no trials have a key that starts with 'xyz'" in cli("replay", "xyz")[2]
+
+
+def test_a_failure_gives_exit_code_1_and_status_and_replay_explain_it(
+    cli, toy, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("oplbench.algorithms.methods.ips.percentile_clip", lambda log: 1 / 0)
+    assert cli("run", write_campaign(tmp_path, small(toy)), "--no-ray")[0] == 1
+    (key,) = re.findall(r"toy +ips +8 +(\w{12}) +ZeroDivisionError", cli("status", "small")[1])
+    assert "Traceback" in cli("replay", key)[1]
+
+
+def test_list(cli):
+    listing = cli("list")[1]
+    for name in ("wce-s2bl", "yeast", "libsvm", "quickstart"):
+        assert f" {name} " in listing
+    assert re.search(r"kappa +0.001 \(search 1e-06 to 1, log\)", cli("list", "poem")[1])
+    assert "did you mean 'poem'" in cli("list", "peom")[2]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("seed=3", "did you mean 'seeds'"),
+        ("algorithms=[ipss]", "did you mean 'ips'"),
+        ("datasets=[digit]", "did you mean 'digits'"),
+        ("logging.fraction=2", "logging.fraction: should be less than or equal to 1"),
+        ("datasets.toy.train=absent.svm", "absent.svm: no such file"),
+        ("datasets.toy.test=corrupt.svm", "corrupt.svm, line 2"),
+    ],
+)
+def test_a_mistake_is_one_line_and_exit_code_2_and_leaves_the_lake_alone(
+    cli, toy, lake, tmp_path, change, message
+):
+    run_here(small(toy, seeds=1), lake)
+    (tmp_path / "corrupt.svm").write_text("0 1:1\n1 1:x\n")
+    before = snapshot(lake)
+    code, printed, said = cli("run", write_campaign(tmp_path, small(toy)), "--set", change)
+    assert (code, printed, said.count("\n")) == (2, "", 1)
+    assert said.startswith("error: ")
+    assert message in said
+    assert snapshot(lake) == before
+
+
+@pytest.mark.parametrize("location", ["file", "file/lake", "blocked", "/proc/lake", "s3://bucket"])
+def test_an_unwritable_lake_is_one_line_and_exit_code_2(cli, toy, tmp_path, location):
+    campaign = write_campaign(tmp_path, small(toy))
+    (tmp_path / "blocked").mkdir()
+    for name in ("file", "blocked/trials"):
+        (tmp_path / name).write_text("mine")
+    before = snapshot(tmp_path)
+    code, printed, said = cli("run", campaign, "--lake", location)
+    assert (code, printed, said.count("\n")) == (2, "", 1)
+    assert re.match(f"error: .*{location}: .*lake", said)
+    assert snapshot(tmp_path) == before

@@ -1,0 +1,110 @@
+"""Users' files, starting with the examples of docs/plugins.md exactly as printed there."""
+
+import re
+
+import numpy as np
+import pytest
+
+import oplbench
+from oplbench import UserError
+from support import ROOT, run_here, small, toy_data, write_campaign
+
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
+LOSS, STEP, FIT, ADAPTER = EXAMPLES
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    def write(source, name="mine.py"):
+        (tmp_path / name).write_text(source)
+        return str(tmp_path / name)
+
+    return write
+
+
+def test_each_depth_learns_or_says_why_it_cannot(plugin, toy, classes, lake):
+    keys = small(
+        toy,
+        datasets=[toy, classes],
+        logging={"fraction": 0.1},
+        plugins=[plugin(source, f"{i}.py") for i, source in enumerate(EXAMPLES)],
+        algorithms=["shrunk-ips", "leashed", "cheapest-action"],
+    )
+    assert run_here(keys, lake).complete
+    ratios = oplbench.table("small", lake=lake, metrics="cost_ratio").frame
+    assert ratios["note"].tolist() == [
+        "",
+        "",
+        "skipped: it fits one regression for each action",
+        "",
+        "",
+        "",
+    ]
+    assert (ratios["mean"].dropna() < 0.6).all()
+    assert oplbench.Lake(lake).curves("small")["train_largest_weight"].max() > 1
+
+
+def test_an_adapter_reads_from_the_campaigns_folder(plugin, classes, lake, tmp_path):
+    arrays = {k: v for k, v in vars(toy_data("categorical")).items() if k != "space"}
+    np.savez(tmp_path / "a.npz", **arrays)
+    plugin(ADAPTER)
+    run_here(small(classes), lake)
+    keys = small({"name": "mine", "adapter": "npz", "path": "a.npz"}, plugins="mine.py")
+    # The same values from another format are the same data.
+    assert oplbench.run(write_campaign(tmp_path, keys), lake=lake, ray=False).trained == 0
+
+
+def test_editing_a_file_reruns_its_method_alone_and_moving_it_nothing(plugin, toy, lake):
+    def trained(path):
+        algorithms = [{"name": name, "epochs": 1} for name in ("ips", "shrunk-ips")]
+        return run_here(small(toy, plugins=[path], algorithms=algorithms), lake).trained
+
+    assert trained(plugin(LOSS)) == 16
+    assert trained(plugin(LOSS.replace("\n", "\r\n"), "moved.py")) == 0
+    assert trained(plugin(LOSS.replace("w**2", "w**3"))) == 8
+    key = oplbench.Lake(lake).trials("small")["key"].iloc[-1]
+    assert oplbench.replay(key, lake=lake)["identical"].all()
+
+
+def test_two_methods_of_one_file_have_their_own_trials(plugin, toy, lake):
+    both = LOSS + LOSS.replace("ShrunkIps", "Other").replace("shrunk-ips", "other")
+    algorithms = [{"name": name, "epochs": 1} for name in ("shrunk-ips", "other")]
+    assert run_here(small(toy, plugins=[plugin(both)], algorithms=algorithms), lake).trained == 16
+
+
+def test_a_plugin_is_known_only_where_it_is_listed(plugin):
+    assert "shrunk-ips" in set(oplbench.catalogue(plugins=[plugin(LOSS)])["name"])
+    assert "shrunk-ips" not in set(oplbench.catalogue()["name"])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("\nimport absent_module", "line 2: ModuleNotFoundError"),
+        ("\n\ndef broken(:", "line 3: SyntaxError"),
+        (LOSS.replace("shrunk-ips", "poem"), "line 4: the algorithm name 'poem' is taken"),
+        (LOSS.replace("Float(100,", "Float(0.1,"), "line 9: .*outside the search range"),
+    ],
+    ids=["import", "syntax", "name", "range"],
+)
+def test_a_faulty_file_is_named_with_its_line(plugin, toy, lake, source, message):
+    with pytest.raises(UserError, match=f"mine.py, {message}"):
+        run_here(small(toy, plugins=[plugin(source)]), lake)
+    assert not lake.exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("return policy", "return models", "fit should return a function"),
+        ("np.eye(log.space.size)[costs.argmin(1)]", "costs.argmin(1)", "returned shape"),
+        ("np.eye(log.space.size)[costs.argmin(1)]", "costs * np.nan", "not between 0 and 1"),
+        ("np.eye(log.space.size)[costs.argmin(1)]", "costs * 0", "do not sum to 1"),
+        ("models = {}", "log.cost[0] = 0", "read-only"),
+        ("models = {}", "raise SystemExit(3)", "SystemExit: 3"),
+    ],
+)
+def test_a_faulty_fit_is_a_failed_row(plugin, classes, lake, old, new, cause):
+    keys = small(classes, plugins=[plugin(FIT.replace(old, new))], algorithms=["cheapest-action"])
+    assert not run_here(keys | {"seeds": 1, "search": {"trials": 1}}, lake).complete
+    assert cause in oplbench.Lake(lake).trials()["error"].item().splitlines()[0]

@@ -1,0 +1,251 @@
+"""Real Ray: its guards, its workers, and what is left when it ends."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+import oplbench
+from oplbench.common.errors import RayError
+from oplbench.harness import driver
+from oplbench.harness.cluster.environment import Cluster, host_environment, init_arguments
+from oplbench.harness.cluster.processes import end_session
+from support import COMMAND, results, run_here, shell, small, write_campaign
+
+HOSTILE = {
+    "HOME": "/home/user",
+    "RAY_ADDRESS": "elsewhere:6379",
+    "RAY_USAGE_STATS_ENABLED": "1",
+    "RAY_USAGE_STATS_REPORT_URL": "unset",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
+    "RAY_AUTH_MODE": "disabled",
+    "RAY_AUTH_TOKEN": "known",
+}
+
+PROBE = """
+import json, os, time
+from pathlib import Path
+import numpy as np
+from oplbench.algorithms import Algorithm, Choice, GradientAlgorithm, Int, register
+
+HERE = Path(__file__).parent
+
+@register
+class Probe(Algorithm):
+    name = "probe"
+    mode = Choice("report", ["report", "meet", "hang"])
+    peers = Int(2)
+
+    def fit(self, log):
+        import ray
+
+        print("chatter from a worker")
+        group = ray.util.get_current_placement_group()
+        report = {"bundles": group.bundle_specs, "home": os.environ["HOME"]}
+        (HERE / f"worker-{os.getpid()}").write_text(json.dumps(report))
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline and (
+            self.mode == "hang" and not (HERE / "release").exists()
+            or self.mode == "meet" and len(list(HERE.glob("worker-*"))) < self.peers
+        ):
+            time.sleep(0.05)
+        return lambda features: np.full((features.shape[0], log.space.size), 1 / log.space.size)
+
+@register
+class Brief(Probe):
+    name = "brief"
+
+    def fit(self, log):
+        time.sleep(0 if len(list(HERE.glob("worker-*"))) > 1 else 0.5)
+        return super().fit(log)
+
+@register
+class Fatal(GradientAlgorithm):
+    name = "fatal"
+
+    def loss(self, logits, batch):
+        if (self.weight_decay > 0).any():
+            os._exit(1)
+        return -batch.log_prob(logits).mean(0)
+"""
+
+
+@pytest.fixture
+def probe(tmp_path):
+    (tmp_path / "probe.py").write_text(PROBE)
+    return {"plugins": [str(tmp_path / "probe.py")]}
+
+
+def workers(folder):
+    return [json.loads(path.read_text()) for path in folder.glob("worker-*")]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def run_on(keys, lake, **options):
+    return oplbench.run(oplbench.Campaign(**keys), lake=lake, progress=False, **options)
+
+
+@pytest.mark.parametrize("base", [{}, HOSTILE])
+def test_the_embedded_environment_is_guarded_whatever_it_inherits(tmp_path, base):
+    cluster = Cluster(None, 2, 0)
+    built = host_environment(cluster, tmp_path, base)
+    assert Path(built["HOME"]).parent == tmp_path
+    assert (Path(built["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}\n"
+    assert built["RAY_USAGE_STATS_ENABLED"] == built["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+    assert built["RAY_USAGE_STATS_REPORT_URL"].startswith("http://127.0.0.1:")
+    assert (built["RAY_AUTH_MODE"], len(built["RAY_AUTH_TOKEN"])) == ("token", 64)
+    assert built["TUNE_DISABLE_AUTO_INIT"] == "1"
+    assert "RAY_ADDRESS" not in built
+    arguments = init_arguments(cluster, tmp_path)
+    assert (arguments["address"], arguments["_node_ip_address"]) == ("local", "127.0.0.1")
+    assert (arguments["include_dashboard"], arguments["resources"]) == (False, {"TPU": 0})
+
+
+def test_the_address_local_gets_the_guards_too(toy, lake, monkeypatch):
+    started = []
+    monkeypatch.setattr(
+        driver, "run_on_ray", lambda jobs, done, cluster, log: started.append(cluster)
+    )
+    run_on(small(toy), lake, address="local")
+    assert [cluster.address for cluster in started] == [None]
+
+
+def test_one_worker_two_workers_and_no_ray_give_the_same_rows(toy, classes, probe, tmp_path):
+    algorithms = [
+        "logger",
+        *({"name": name, "model": "mlp", "epochs": 2} for name in ("ips", "vrcrm", "wce-s2bl")),
+    ]
+    keys = small(toy, datasets=[toy, classes], algorithms=algorithms, resources={"cpu": 0.5})
+    one = run_on(keys | {"resources": {"cpu": 1}}, tmp_path / "one", cpus=1)
+    # The probe's trials wait for each other, so two workers are certain to take part.
+    meeting = [{"name": "probe", "mode": "meet"}, *algorithms]
+    two = run_on(keys | probe | {"algorithms": meeting}, tmp_path / "two", cpus=1)
+    assert len(workers(tmp_path)) >= 2
+    assert two.table.frame.query("algorithm != 'probe'").to_csv(index=False) == one.table.to_csv()
+    run_here(keys, tmp_path / "none")
+    for other in ("two", "none"):
+        rows = results(tmp_path / other).query("method != 'probe'").reset_index(drop=True)
+        pd.testing.assert_frame_equal(rows, results(tmp_path / "one"), check_exact=True)
+
+
+def test_short_trials_do_not_starve_the_second_worker(toy, probe, lake, tmp_path):
+    run_on(small(toy, **probe, algorithms=["brief"], seeds=60), lake, cpus=2)
+    assert len(workers(tmp_path)) == 2
+
+
+def test_a_fraction_of_a_gpu_reaches_ray(toy, probe, lake, tmp_path, monkeypatch):
+    # Ray's GPUs are bookkeeping, so it can be told of one that is not there.
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    entry = {"name": "probe", "mode": "meet"}
+    keys = small(toy, **probe, algorithms=[entry], resources={"cpu": 0.5, "gpu": 0.25})
+    assert run_on(keys, lake, cpus=1).complete
+    wanted = {"bundles": [{"CPU": 0.5, "GPU": 0.25}], "home": os.environ["HOME"]}
+    assert workers(tmp_path) == [wanted] * 2
+
+
+def test_a_member_that_kills_its_process_is_isolated(toy, probe, lake):
+    entries = [
+        {"name": name, "algorithm": "fatal", "epochs": 1, "lr": 0.1, "weight_decay": decay}
+        for name, decay in (("innocent", 0), ("guilty", 1))
+    ]
+    result = run_on(small(toy, **probe, algorithms=entries, seeds=1), lake, cpus=1)
+    assert not result.complete
+    assert oplbench.Lake(lake).trials("small")["status"].tolist() == ["ok", "crashed"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
+def test_ray_stays_on_loopback_and_ends_with_the_command(toy, probe, lake, tmp_path, stop):
+    algorithms = ["logger", {"name": "probe", "mode": "hang"}]
+    campaign = write_campaign(tmp_path, small(toy, **probe, algorithms=algorithms, seeds=1))
+    command = [*COMMAND, "run", str(campaign), "--lake", str(lake), "--cpus", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        try:
+            wait_for(lambda: list(tmp_path.glob("worker-*")))
+            family = psutil.Process(run.pid).children(recursive=True)
+            (gcs,) = (process for process in family if process.name() == "gcs_server")
+            environment, scratch = gcs.environ(), Path(family[0].cwd())
+            listening = {
+                connection.laddr.ip
+                for process in filter(alive, family)
+                for connection in process.net_connections("tcp")
+                if connection.status == psutil.CONN_LISTEN
+            }
+            during = oplbench.status("small", lake=lake)["done"].tolist()
+            run.send_signal(stop)
+            said = run.communicate(timeout=60)[1]
+        finally:
+            run.kill()
+    assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
+    assert (environment["RAY_AUTH_MODE"], Path(environment["HOME"]).parent) == ("token", scratch)
+    assert during == [1, 0]
+    if stop == signal.SIGKILL:
+        wait_for(lambda: not any(map(alive, family)), seconds=20)
+    else:
+        assert (run.returncode, "again to resume" in said) == (130, True)
+    assert not any(map(alive, family))
+    assert not scratch.exists()
+    assert oplbench.plan(campaign, lake=lake)["to_run"].tolist() == [0, 1]
+
+
+def test_a_gpu_request_falls_back_once_and_rays_chatter_goes_to_the_log(toy, probe, lake, tmp_path):
+    keys = small(toy, **probe, algorithms=["probe", "logger"], resources={"gpu": 0.25})
+    command = [*COMMAND, "run", write_campaign(tmp_path, keys), "--lake", lake, "--cpus", "1"]
+    run = shell(*command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    assert run.returncode == 0
+    notice, bar = run.stderr.splitlines()
+    assert notice == "No GPU was found, so this runs on the CPU."
+    assert "4/4 trials" in bar
+    assert run.stdout == oplbench.table("small", lake=lake).to_text()
+    (log,) = (lake / "logs").iterdir()
+    assert "chatter from a worker" in log.read_text()
+    assert [worker["bundles"] for worker in workers(tmp_path)] == [[{"CPU": 1}]]
+
+
+def test_an_existing_cluster_is_joined_and_left_running(toy, lake, tmp_path, monkeypatch):
+    scratch = Path(shell("mktemp", "-d", "/tmp/oplXXXXXX").stdout.strip())
+    cluster = Cluster(None, 1, 0)
+    guarded = host_environment(cluster, scratch, os.environ)
+    start = (
+        f"import ray; print(ray.init(**{init_arguments(cluster, scratch)}).address_info['address'])"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", f"{start}; input()"],
+        env=guarded,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as head:
+        try:
+            address = head.stdout.readline().strip()
+            for name in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
+                monkeypatch.setenv(name, guarded[name])
+            result = run_on(small(toy), lake, address=address)
+            assert head.poll() is None
+            monkeypatch.setenv("RAY_AUTH_TOKEN", "wrong")
+            with pytest.raises(RayError, match="Its full log is"):
+                run_on(small(toy, seeds=3), lake, address=address)
+        finally:
+            end_session(head.pid)
+            shell("rm", "-rf", scratch)
+    assert result.table.to_csv() == run_here(small(toy), tmp_path / "local").table.to_csv()
