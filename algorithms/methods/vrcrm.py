@@ -25,9 +25,11 @@ class Vrcrm(Ips):
     )
 
     optimizer = GradientAlgorithm.optimizer
+    # At higher rates the two players swing widely, and the search picks a lucky swing.
+    lr = GradientAlgorithm.lr.when(model="mlp", optimizer="adam", default=2e-3, search=(1e-3, 3e-3))
     baseline = Baseline("mean")
     divergence_steps = Int(5, at_least=0, at_most=1000)
-    threshold = Float(30, search=(1, 1000), log=True, at_least=0)
+    threshold = Float(100, search=(1, 1000), log=True, at_least=0)
     divergence_lr = Float(3e-4, search=(1e-4, 1e-3), log=True, above=0)
     gumbel = Choice("hard", ["hard", "soft"])
     gumbel_temperature = Float(1, above=0)

@@ -32,9 +32,8 @@ class Optimizer(ABC):
                 f"a loss should hold one value for each member, shape {tuple(self._lr.shape)}, "
                 f"not {tuple(loss.shape)}; average over the rows alone, with .mean(0)"
             )
-        found = torch.autograd.grad(
-            loss, self._parameters, torch.ones_like(loss), materialize_grads=True
-        )
+        # A NaN in the sum harms nobody: each member's gradient is that of its own term.
+        found = torch.autograd.grad(loss.sum(), self._parameters, materialize_grads=True)
         return [gradient.contiguous() for gradient in found]
 
     def _penalised(self, gradient: Tensor, parameter: Tensor) -> Tensor:
