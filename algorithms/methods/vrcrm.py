@@ -29,7 +29,12 @@ class Vrcrm(Ips):
     lr = GradientAlgorithm.lr.when(model="mlp", optimizer="adam", default=2e-3, search=(1e-3, 3e-3))
     baseline = Baseline("mean")
     divergence_steps = Int(5, at_least=0, at_most=1000)
-    threshold = Float(100, search=(1, 1000), log=True, at_least=0)
+    # d₂ grows with the number of actions that the logger explores, so unless a threshold is
+    # given, it is a multiple of the logger's perplexity.
+    threshold = Float(None, at_least=0, optional=True)
+    relative_threshold = Float(0.3, search=(0.03, 3), log=True, at_least=0).only_when(
+        threshold=None
+    )
     divergence_lr = Float(3e-4, search=(1e-4, 1e-3), log=True, above=0)
     gumbel = Choice("hard", ["hard", "soft"])
     gumbel_temperature = Float(1, above=0)
@@ -38,6 +43,9 @@ class Vrcrm(Ips):
 
     def setup(self) -> None:
         super().setup()
+        if self.threshold is None:
+            entropy = self.logs.per_member([-log.log_propensity.mean() for log in self.logs.each])
+            self.threshold = self.relative_threshold * entropy.exp()
         self.critic = Critic(self.logs, self.critic_width, standardize=self.standardize)
         self.critic_solver = Adam(self.critic.parameters(), self.critic_lr)
         self.divergence_solver = Adam(self.policy.parameters(), self.divergence_lr)

@@ -25,11 +25,9 @@ class FeatureTable:
 
     def _take_sparse(self, index: Array) -> Tensor:
         rows = self._features[index].tocoo()  # type: ignore[union-attr]
-        return torch.sparse_coo_tensor(
-            torch.from_numpy(np.stack(rows.coords).astype(np.int64)),
-            torch.from_numpy(rows.data),
-            rows.shape,
-            device=self.device,
-            is_coalesced=True,
-            check_invariants=False,
-        )
+        coordinates = torch.from_numpy(np.stack(rows.coords).astype(np.int64))
+        # `as_features` has sorted the entries and merged duplicates.
+        with torch.sparse.check_sparse_tensor_invariants(False):
+            return torch.sparse_coo_tensor(
+                coordinates, rows.data, rows.shape, device=self.device, is_coalesced=True
+            )

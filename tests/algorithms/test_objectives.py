@@ -188,6 +188,11 @@ def test_the_critic_finds_the_true_divergence(space):
     assert torch.cat(bounds[-150:]).mean().item() == pytest.approx(truth, rel=0.05)
 
 
+def test_the_default_threshold_is_a_multiple_of_the_loggers_perplexity():
+    uniform = make_log(Categorical(4), range(4), [0.25] * 4, COSTS)
+    assert instantiate(Vrcrm, uniform, relative_threshold=0.5).threshold == pytest.approx(2)
+
+
 @pytest.mark.parametrize("space", SPACES)
 def test_vrcrm_keeps_the_true_divergence_near_its_threshold_and_is_ips_below_it(space):
     log = exhaustive_log(space).select(np.tile(np.arange(12), 40))

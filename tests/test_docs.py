@@ -1,0 +1,35 @@
+"""The manual's examples run, and its links lead somewhere. See also test_plugins.py."""
+
+import re
+
+import pytest
+
+import oplbench
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def example(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+@pytest.mark.usefixtures("toy")
+def test_the_example_campaign_has_twelve_cells(tmp_path, lake):
+    (tmp_path / "example.yaml").write_text(example("campaigns.md", "yaml"))
+    assert len(oplbench.plan(tmp_path / "example.yaml", lake=lake)) == 12
+
+
+def test_the_python_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(example("commands.md", "python"), names := {})
+    assert [len(names[name]) for name in ("summary", "trials", "curves")] == [4, 9, 33]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        anchors = {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+        assert not anchor or anchor in anchors
