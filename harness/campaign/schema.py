@@ -1,6 +1,7 @@
 """The campaign as users write it."""
 
 import os
+import unicodedata
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
@@ -26,7 +27,8 @@ T = TypeVar("T")
 
 
 def _printable(name: str) -> str:
-    if not name.strip() or not name.isprintable() or len(name) > 200:
+    controls = {"Cc", "Cs", "Zl", "Zp"}
+    if not name.strip() or len(name) > 200 or controls & set(map(unicodedata.category, name)):
         raise UserError("should be one line of 1 to 200 printable characters")
     return name
 

@@ -47,7 +47,13 @@ def test_a_file_as_people_type_it_with_paths_from_its_own_folder(tmp_path, conte
 
 
 @pytest.mark.parametrize(
-    ("line", "name"), [("", "campaign"), ("name: 2026", "2026"), ("name: 2026-12-25", "2026-12-25")]
+    ("line", "name"),
+    [
+        ("", "campaign"),
+        ("name: 2026", "2026"),
+        ("name: 👩\u200d🔬", "👩\u200d🔬"),
+        ("name: 2026-12-25", "2026-12-25"),
+    ],
 )
 def test_the_name_is_text_and_defaults_to_the_files(tmp_path, line, name):
     assert load(tmp_path, f"{line}\ndatasets: digits\nalgorithms: ips").name == name
