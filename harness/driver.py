@@ -1,7 +1,7 @@
 """Planning and running a campaign."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,16 +11,20 @@ import torch
 
 from oplbench.analysis.lake.reader import Lake, LakeLike, cell_labels
 from oplbench.analysis.tables import Table, table
-from oplbench.common.errors import UserError
+from oplbench.common.errors import UserError, within
+from oplbench.datasets.actions import MultiLabel
 from oplbench.harness.campaign import record
 from oplbench.harness.campaign.cells import Cell, resolve
 from oplbench.harness.campaign.schema import Campaign, CampaignLike, Resources
 from oplbench.harness.cluster.client import run_on_ray
-from oplbench.harness.cluster.environment import Cluster
+from oplbench.harness.cluster.environment import Cluster, scratch_parent
+from oplbench.harness.cluster.shipping import require_shippable
 from oplbench.harness.dispatch import Dispatcher
 from oplbench.harness.jobs.base import run_in_process
 from oplbench.harness.progress import progress_bar
 from oplbench.harness.search.schedule import Schedule
+
+_LOG = logging.getLogger("oplbench")
 
 
 @dataclass(frozen=True)
@@ -84,10 +88,16 @@ def run(
     packs = schedule.start()
     if packs:
         files.require_writable()
-        if ray and not address:
-            _require_cpus(campaign, cells, cluster.cpus)
+        if ray:
+            with within(campaign._origin):
+                _require_fit_for_ray(cells, cluster)
+        if any(map(_matches_too_few_rows, cells)):
+            _LOG.warning(
+                "Among so many label sets a greedy policy matches few logged rows, so with "
+                "`target: greedy` the search can hardly tell good policies from bad."
+            )
         if lacks_gpu:
-            logging.getLogger("oplbench").warning("No GPU was found, so this runs on the CPU.")
+            _LOG.warning("No GPU was found, so this runs on the CPU.")
 
     record.store(files, campaign, schedule.studies)
     with progress_bar(campaign.name, schedule.remaining(), shown=progress and bool(packs)) as tick:
@@ -102,6 +112,8 @@ def run(
 
 
 def _as_campaign(campaign: CampaignLike) -> Campaign:
+    if isinstance(campaign, Mapping):
+        return Campaign(**campaign)
     return campaign if isinstance(campaign, Campaign) else Campaign.load(campaign)
 
 
@@ -120,10 +132,22 @@ def _without_gpu(cell: Cell) -> Cell:
     )
 
 
-def _require_cpus(campaign: Campaign, cells: Sequence[Cell], available: int) -> None:
-    """Ray would wait for ever on a request that no node can meet."""
-    if (most := max(request.cpu for request in _requests(cells))) > available:
+def _require_fit_for_ray(cells: Sequence[Cell], cluster: Cluster) -> None:
+    scratch_parent()
+    for method in {cell.method for cell in cells if not cell.skipped}:
+        require_shippable(method)
+    # Ray would wait for ever on a request that no node can meet.
+    most = max(request.cpu for request in _requests(cells))
+    if not cluster.address and most > cluster.cpus:
         raise UserError(
-            f"{campaign._origin}: resources.cpu: a pack asks for {most:g} cores, "
-            f"but only {available} can be used here; ask for fewer"
+            f"resources.cpu: a pack asks for {most:g} cores, "
+            f"but only {cluster.cpus} can be used here; ask for fewer"
         )
+
+
+def _matches_too_few_rows(cell: Cell) -> bool:
+    data, replay = cell.problem.data, cell.problem.condition.replay
+    many = (
+        isinstance(data.space, MultiLabel) and 2**data.space.size > len(data.train_labels) * replay
+    )
+    return many and cell.problem.target == "greedy"

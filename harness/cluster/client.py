@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from oplbench.common.errors import RayError
-from oplbench.harness.cluster.environment import Cluster, host_environment
+from oplbench.harness.cluster.environment import Cluster, host_environment, scratch_parent
 from oplbench.harness.cluster.processes import end_session
 from oplbench.harness.cluster.shipping import Shipper
 from oplbench.harness.jobs.base import Job, OnDone
@@ -36,8 +36,7 @@ def run_on_ray(jobs: Sequence[Job], on_done: OnDone, cluster: Cluster, log: Path
 
 @contextmanager
 def _host(cluster: Cluster, log: Path) -> Iterator[Connection]:
-    # Ray keeps sockets in this folder, and a socket's path has to be short.
-    parent = os.environ.get("RAY_TMPDIR", "/tmp")
+    parent = scratch_parent()
     with tempfile.TemporaryDirectory(prefix="opl", dir=parent, ignore_cleanup_errors=True) as name:
         ours, theirs = socket.socketpair()
         with theirs, log.open("ab") as output:

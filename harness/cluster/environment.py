@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oplbench.common.errors import UserError
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -17,6 +19,14 @@ class Cluster:
     address: str | None
     cpus: int
     gpus: int
+
+
+def scratch_parent() -> Path:
+    """Where Ray's folder goes. It holds sockets, whose paths have to be short."""
+    parent = Path(os.environ.get("RAY_TMPDIR") or "/tmp").resolve()
+    if not (parent.is_dir() and os.access(parent, os.W_OK | os.X_OK)):
+        raise UserError(f"{parent}: Ray cannot write here; set RAY_TMPDIR to a folder where it can")
+    return parent
 
 
 def host_environment(cluster: Cluster, scratch: Path, base: Mapping[str, str]) -> dict[str, str]:
@@ -38,7 +48,7 @@ def host_environment(cluster: Cluster, scratch: Path, base: Mapping[str, str]) -
         return environment
     # A head asks the cloud metadata addresses where it runs, even with usage statistics off,
     # unless its home holds this file.
-    home = scratch / "home"
+    home = scratch.absolute() / "home"
     home.mkdir()
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     for inherited in ("RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH"):
@@ -46,6 +56,7 @@ def host_environment(cluster: Cluster, scratch: Path, base: Mapping[str, str]) -
     return environment | {
         "HOME": str(home),
         "OPLBENCH_USER_HOME": base.get("HOME", str(Path.home())),
+        "OPLBENCH_USER_FOLDER": str(Path.cwd()),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
         # Without this, Ray replaces the loopback address with a routable one.

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 import cloudpickle
 
+from oplbench.algorithms.base import Algorithm
+from oplbench.common.errors import UserError
 from oplbench.datasets.labelled import LabelledData
 from oplbench.harness.campaign.plugins import MODULE_PREFIX
 from oplbench.harness.cluster.messages import Parcel, Pickled, Submission
@@ -19,10 +21,7 @@ class Shipper:
         self.in_flight: dict[int, Job] = {}
         self._count = 0
         self._sent: set[str] = set()
-        # Workers cannot import a plugin file, so its classes travel with their code.
-        for name, module in list(sys.modules.items()):
-            if name.startswith(MODULE_PREFIX):
-                cloudpickle.register_pickle_by_value(module)
+        _send_plugins_by_value()
 
     def ship(self, jobs: Sequence[Job]) -> Submission:
         submission = Submission([], {})
@@ -38,6 +37,24 @@ class Shipper:
             parcel = Parcel(self._count, content.getvalue(), list(pickler.shared), cpu, gpu)
             submission.parcels.append(parcel)
         return submission
+
+
+def require_shippable(method: type[Algorithm]) -> None:
+    _send_plugins_by_value()
+    try:
+        cloudpickle.dumps(method)
+    except Exception as error:
+        raise UserError(
+            f"algorithm {method.name!r} cannot be sent to Ray's workers ({error}); "
+            "open files and connections inside its functions, not at the top of its file"
+        ) from None
+
+
+def _send_plugins_by_value() -> None:
+    """Workers cannot import a plugin file, so its classes travel with their code."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(MODULE_PREFIX):
+            cloudpickle.register_pickle_by_value(module)
 
 
 class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]

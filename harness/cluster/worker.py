@@ -13,9 +13,10 @@ from ray import tune
 
 class JobRunner(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
-        # Ray's own processes get a private home; methods should see the user's.
+        # An embedded Ray gets a private home and folder; methods should see the user's.
         if home := os.environ.get("OPLBENCH_USER_HOME"):
             os.environ["HOME"] = home
+            os.chdir(os.environ["OPLBENCH_USER_FOLDER"])
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

@@ -15,7 +15,12 @@ import pytest
 import oplbench
 from oplbench.common.errors import RayError
 from oplbench.harness import driver
-from oplbench.harness.cluster.environment import Cluster, host_environment, init_arguments
+from oplbench.harness.cluster.environment import (
+    Cluster,
+    host_environment,
+    init_arguments,
+    scratch_parent,
+)
 from oplbench.harness.cluster.processes import end_session
 from support import COMMAND, results, run_here, shell, small, write_campaign
 
@@ -48,7 +53,7 @@ class Probe(Algorithm):
 
         print("chatter from a worker")
         group = ray.util.get_current_placement_group()
-        report = {"bundles": group.bundle_specs, "home": os.environ["HOME"]}
+        report = {"bundles": group.bundle_specs, "home": os.environ["HOME"], "in": os.getcwd()}
         (HERE / f"worker-{os.getpid()}").write_text(json.dumps(report))
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline and (
@@ -121,6 +126,20 @@ def test_the_embedded_environment_is_guarded_whatever_it_inherits(tmp_path, base
     assert (arguments["include_dashboard"], arguments["resources"]) == (False, {"TPU": 0})
 
 
+def test_the_private_home_is_found_from_any_folder(toy, lake, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RAY_TMPDIR", "")
+    assert scratch_parent() == Path("/tmp").resolve()
+    monkeypatch.setenv("RAY_TMPDIR", "relative")
+    with pytest.raises(oplbench.UserError, match="relative: Ray cannot write here"):
+        run_on(small(toy), lake)
+    assert not lake.exists()
+    Path("relative").mkdir()
+    assert scratch_parent() == tmp_path / "relative"
+    built = host_environment(Cluster(None, 1, 0), Path("relative"), {})
+    assert built["HOME"] == str(tmp_path / "relative/home")
+
+
 def test_the_address_local_gets_the_guards_too(toy, lake, monkeypatch):
     started = []
     monkeypatch.setattr(
@@ -160,7 +179,7 @@ def test_a_fraction_of_a_gpu_reaches_ray(toy, probe, lake, tmp_path, monkeypatch
     keys = small(toy, **probe, algorithms=[entry], resources={"cpu": 0.5, "gpu": 0.25})
     assert run_on(keys, lake, cpus=1).complete
     wanted = {"bundles": [{"CPU": 0.5, "GPU": 0.25}], "home": os.environ["HOME"]}
-    assert workers(tmp_path) == [wanted] * 2
+    assert workers(tmp_path) == [{**wanted, "in": str(Path.cwd())}] * 2
 
 
 def test_a_member_that_kills_its_process_is_isolated(toy, probe, lake):
