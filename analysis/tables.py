@@ -8,7 +8,7 @@ import pandas as pd
 
 from oplbench.analysis.formats import as_csv, as_markdown, as_text, escape_markdown, show
 from oplbench.analysis.lake.reader import CampaignView, Lake, LakeLike
-from oplbench.analysis.lake.schema import CLASS_METRICS, METRICS
+from oplbench.analysis.lake.schema import CLASS_METRICS, METRICS, TUNING_SEED
 from oplbench.analysis.selection import seed_results
 from oplbench.analysis.statistics import Summary, summarise
 from oplbench.common.errors import UserError, unknown
@@ -30,6 +30,8 @@ class _Row:
     metrics: list[str]
     seeds: list[dict[Any, Any]]
     skipped: bool
+    flagged: bool
+    """Whether a result stands in for one that failed."""
     note: str
 
     def summary(self, metric: str) -> Summary:
@@ -54,23 +56,30 @@ class Table:
 
     def _row(self, labels: dict[Any, Any], cell: dict[str, Any], seeds: list[Any]) -> _Row:
         planned, notes = self._record["seeds"], []
+        searches = [seed for seed in seeds if seed["seed"] == TUNING_SEED]
+        seeds = [seed for seed in seeds if seed["seed"] != TUNING_SEED]
+        untuned = any(search["fell_back"] for search in searches)
+        if untuned:
+            notes.append("every trial of the search failed, so the defaults were trained")
         if cell["skipped"]:
             notes.append(f"skipped: {cell['skipped']}")
         elif len(seeds) < planned:
             notes.append(f"{planned - len(seeds)} of {planned} seeds have not finished")
-        if failures := sum(seed["failures"] for seed in seeds):
-            notes.append(f"{failures} of {sum(seed['trials'] for seed in seeds)} trials failed")
+        if failures := sum(seed["failures"] for seed in searches + seeds):
+            trials = sum(seed["trials"] for seed in searches + seeds)
+            notes.append(f"{failures} of {trials} trials failed")
         if lost := sum(seed["fell_back"] for seed in seeds):
             notes.append(f"{lost} of {planned} seeds had no other and count as the logger")
         classes = cell["space"] == "categorical"
         metrics = [metric for metric in self._metrics if classes or metric not in CLASS_METRICS]
-        return _Row(labels, cell["uses"], metrics, seeds, bool(cell["skipped"]), "; ".join(notes))
+        skipped, flagged = bool(cell["skipped"]), untuned or bool(lost)
+        return _Row(labels, cell["uses"], metrics, seeds, skipped, flagged, "; ".join(notes))
 
     @property
     def complete(self) -> bool:
         """Whether every cell is skipped, or has a result of its own for every seed."""
         return all(
-            row.skipped or sum(not seed["fell_back"] for seed in row.seeds) == self._record["seeds"]
+            row.skipped or (len(row.seeds) == self._record["seeds"] and not row.flagged)
             for row in self._rows
         )
 
@@ -80,16 +89,18 @@ class Table:
         records: list[list[object]] = []
         for row in self._rows:
             for metric in row.metrics:
-                start = [*row.labels.values(), metric]
+                start, uses = [*row.labels.values(), metric], " ".join(row.uses)
                 if self._per_seed:
                     records += [
-                        [*start, seed["seed"], seed[metric], seed["key"], _seed_note(seed)]
+                        [*start, seed["seed"], seed[metric], seed["key"], uses, _seed_note(seed)]
                         for seed in row.seeds
                     ]
                 else:
-                    records.append([*start, *row.summary(metric), row.note])
+                    records.append([*start, *row.summary(metric), uses, row.note])
         values = ("seed", "value", "trial") if self._per_seed else Summary._fields
-        return pd.DataFrame(records, columns=[*self._label_names, "metric", *values, "note"])
+        return pd.DataFrame(
+            records, columns=[*self._label_names, "metric", *values, "uses", "note"]
+        )
 
     def to_csv(self) -> str:
         return as_csv(self.frame)
@@ -173,7 +184,7 @@ def _entry(row: _Row, metric: str) -> str:
     if not row.seeds:
         return "missing"
     summary = row.summary(metric)
-    flag = "! " if any(seed["fell_back"] for seed in row.seeds) else ""
+    flag = "! " if row.flagged else ""
     return f"{flag}{summary.mean:.3f}" + (f" ± {summary.sem:.3f}" if summary.n > 1 else "")
 
 

@@ -55,7 +55,8 @@ def test_csv_is_long_and_names_only_the_swept_conditions(lake):
     )
     frame = pd.read_csv(io.StringIO(table.to_csv()))
     assert (
-        ",".join(frame) == "dataset,temperature,algorithm,metric,mean,std,sem,ci_low,ci_high,n,note"
+        ",".join(frame)
+        == "dataset,temperature,algorithm,metric,mean,std,sem,ci_low,ci_high,n,uses,note"
     )
     assert frame.iloc[1, :6].tolist() == ["data", 2, "good", "expected_cost", 2, 1]
     per_seed = oplbench.table("c", lake=lake, metrics=["expected_cost"], per_seed=True)
@@ -75,6 +76,7 @@ def test_missing_failed_and_skipped_cells_are_visible(lake):
         {"algorithm": "unfit", "skipped": "it needs classes"},
     )
     assert not table.complete
+    assert table.frame["uses"].tolist() == ["labels", "", "", "", ""]
     assert table.to_text() == (
         "dataset  algorithm    expected_cost  seeds\n"
         "-------  ---------  ---------------  -----\n"
