@@ -7,11 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, get_args
 
-import numpy as np
-
 from oplbench.algorithms.settings import Domain, Setting, describe
 from oplbench.common.errors import UserError, unknown, within
-from oplbench.common.hashing import random_stream
 from oplbench.common.registry import Registry
 from oplbench.datasets.arrays import Array, Features
 from oplbench.datasets.log import BanditLog, LogKind
@@ -40,16 +37,14 @@ class Algorithm:
     """What the method gets beyond bandit feedback. Tables mark each of these."""
 
     seed: int
+    """The trial's seed, for `fit`."""
+    _source_hash: ClassVar[str]
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         vars(self).update(dict.fromkeys(self.settings()), **settings)
 
     def fit(self, log: BanditLog) -> Policy:
         raise NotImplementedError(f"{type(self).__name__} should define fit(log)")
-
-    def random_stream(self, purpose: str) -> np.random.Generator:
-        """A generator for use in `fit`, fixed by the trial's seed and the purpose."""
-        return random_stream(self.seed, "method", purpose)
 
     @classmethod
     def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
@@ -70,12 +65,16 @@ def search_space(method: type[Algorithm], given: Mapping[str, Any], log: LogKind
     declared = method.settings()
     for name in given:
         if name not in declared:
-            raise unknown("setting", name, declared)
+            raise unknown("setting", name, [*declared, "resources"])
     facts: dict[str, Any] = {"space": log.space.kind, "sparse": log.sparse}
     space = SearchSpace({}, {})
     for name, declaration in declared.items():
         setting = declaration.under(facts)
         with within(name):
+            if varying := declaration.depends_on & space.searched.keys():
+                raise UserError(
+                    f"depends on {min(varying)}, so that cannot be searched; give it a value"
+                )
             if setting is None:
                 if name in given:
                     raise UserError(f"applies only with {describe(declaration.conditions)}")
@@ -95,7 +94,8 @@ def is_built_in(method: type) -> bool:
 def fingerprint(method: type[Algorithm]) -> list[str]:
     """The code behind a method: versions of its built-in classes, sources of the user's."""
     return [
-        f"{base.__qualname__} {base.version if is_built_in(base) else _source_hash(base)}"
+        f"{vars(base).get('name', base.__qualname__)} "
+        f"{base.version if is_built_in(base) else base._source_hash}"
         for base in method.__mro__
         if issubclass(base, Algorithm)
     ]
@@ -126,8 +126,29 @@ def register(method: type[A]) -> type[A]:
         for privilege in method.uses:
             if privilege not in get_args(Privilege):
                 raise unknown("entry in `uses`", privilege, get_args(Privilege))
-        for name in method.settings():
-            if name in _RESERVED or any(callable(vars(base).get(name)) for base in method.__mro__):
-                raise UserError(f"a setting cannot be called {name!r}; rename it")
+        _check_settings(method)
+        # Hashed now, because the file may be edited while this code stays loaded.
+        for base in method.__mro__:
+            if issubclass(base, Algorithm) and "_source_hash" not in vars(base):
+                base._source_hash = "" if is_built_in(base) else _source_hash(base)
     ALGORITHMS.add(method.name, method)
     return method
+
+
+def _check_settings(method: type[Algorithm]) -> None:
+    settings, earlier = method.settings(), ["space", "sparse"]
+    for base in method.__mro__:
+        for name, value in vars(base).items():
+            if isinstance(value, Setting) and name not in settings:
+                raise UserError(
+                    f"{name} is a setting, so a plain value cannot replace it; write "
+                    f"`{name} = {base.__name__}.{name}.when(default=..., search=None)`"
+                )
+    for name, setting in settings.items():
+        if name in _RESERVED or any(callable(vars(base).get(name)) for base in method.__mro__):
+            raise UserError(f"a setting cannot be called {name!r}; rename it")
+        if others := setting.depends_on - {*earlier}:
+            raise UserError(
+                f"{name} can depend only on {', '.join(earlier)}, not on {min(others)!r}"
+            )
+        earlier.append(name)

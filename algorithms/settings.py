@@ -86,6 +86,10 @@ class Setting(Generic[T]):
         limited.conditions = conditions
         return limited
 
+    @property
+    def depends_on(self) -> set[str]:
+        return {*self.conditions, *(name for when, _ in self._variants for name in when)}
+
     def under(self, facts: Mapping[str, Any]) -> Self | None:
         """The declaration that applies, given the fixed settings and the kind of log."""
 

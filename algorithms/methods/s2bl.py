@@ -38,7 +38,7 @@ class WceS2bl(GradientAlgorithm):
         if self.nu is None:
             ranked = self.logs.per_member([np.sort(log.log_propensity) for log in self.logs.each])
             rank = (self.nu_quantile * (ranked.shape[1] - 1)).round().long()
-            self.log_nu = ranked.gather(1, rank[:, None])[:, 0]
+            self.log_nu: Tensor = ranked.gather(1, rank[:, None])[:, 0]
         else:
             self.log_nu = self.nu.log()
 

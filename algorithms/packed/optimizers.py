@@ -65,8 +65,10 @@ class Adam(Optimizer):
         self._in_step = False
         gradients = self._gradients(loss)
         with torch.no_grad():
-            moving = torch.ones_like(self._lr) if where is None else where.to(self._lr.dtype)
-            return self._update_some(gradients, moving)
+            moving = torch.ones_like(self._lr, dtype=torch.bool) if where is None else where
+            # Zero times an infinite gradient would not be zero.
+            gradients = [g.where(_along(moving, g), 0) for g in gradients]
+            return self._update_some(gradients, moving.to(self._lr.dtype))
 
     def _update(self, gradients: Sequence[Tensor]) -> None:
         # PyTorch's fused kernel is three times as fast as separate operations, but takes one

@@ -111,6 +111,7 @@ def resolve(campaign: Campaign) -> list[Cell]:
                     with within(f"algorithm {entry.name!r}"):
                         space = search_space(method, entry.options, problem.kind)
                         _check_weights(method, space, problem.kind)
+                        skipped = _reason_to_skip(method, space, problem.kind)
                     cell = Cell(
                         dataset=dataset.label,
                         algorithm=entry.name,
@@ -120,7 +121,7 @@ def resolve(campaign: Campaign) -> list[Cell]:
                         space=space,
                         resources=resources.overridden_by(entry.resources),
                         logger_resources=resources,
-                        skipped=method.declines(problem.kind, space.defaults),
+                        skipped=skipped,
                     )
                     cells.append(cell)
         return cells
@@ -149,9 +150,19 @@ def _check_weights(method: type[Algorithm], space: SearchSpace, kind: LogKind) -
             raise UserError(f"its policy has {weights:,} weights, but the limit is {MAX_WEIGHTS:,}")
 
 
+def _reason_to_skip(method: type[Algorithm], space: SearchSpace, kind: LogKind) -> str | None:
+    with plugins.running(method):
+        reason: object = method.declines(kind, space.defaults)
+        if reason is None or isinstance(reason, str):
+            return reason or None
+        raise UserError(f"declines should return a reason or None, not {reason!r}")
+
+
 def _adapter(campaign: Campaign, entry: DatasetEntry) -> Adapter:
     with within("datasets"):
         adapter = ADAPTERS[entry.adapter]
+        if entry.name != entry.adapter and entry.name in ADAPTERS.all():
+            raise UserError(f"{entry.name!r} is the name of a built-in; give yours another")
     with within(f"data set {entry.name!r}"), explained():
         for key in entry.options:
             if key not in adapter.model_fields:
@@ -161,7 +172,10 @@ def _adapter(campaign: Campaign, entry: DatasetEntry) -> Adapter:
 
 def _problems(campaign: Campaign, entry: DatasetEntry, adapter: Adapter) -> list[Problem]:
     with within(f"data set {entry.name!r}"):
-        data = adapter.load().holdout(entry.holdout) if entry.holdout else adapter.load()
+        with plugins.running(type(adapter)):
+            data = adapter.load()
+        if entry.holdout:
+            data = data.holdout(entry.holdout)
         conditions = campaign.logging.overridden_by(entry.logging).conditions()
         for condition in conditions:
             conversion.check_size(data, condition.replay, condition.reward_rate)

@@ -37,7 +37,7 @@ def store(files: LakeFiles, campaign: Campaign, studies: Mapping[Cell, Sequence[
     """Record the campaign, unless the lake's latest record of it says just the same."""
     record = {
         "name": campaign.name,
-        "spec": campaign.model_dump_json(exclude_unset=True),
+        "spec": campaign.model_dump_json(exclude_unset=True, fallback=_numpy_as_python),
         "folder": str(campaign._folder),
         "tune": campaign.search.tune,
         "target": campaign.search.target,
@@ -58,6 +58,10 @@ def restore(record: Mapping[str, Any]) -> Campaign:
     campaign = Campaign(**json.loads(record["spec"]))
     campaign._folder, campaign._origin = Path(record["folder"]), f"campaign {campaign.name!r}"
     return campaign
+
+
+def _numpy_as_python(value: Any) -> Any:
+    return value.tolist()
 
 
 def _versions() -> dict[str, str]:

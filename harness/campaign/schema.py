@@ -3,10 +3,12 @@
 import os
 import unicodedata
 from collections.abc import Mapping
+from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -19,7 +21,7 @@ from pydantic import (
     model_validator,
 )
 
-from oplbench.common.errors import UserError, within
+from oplbench.common.errors import UserError, unknown, within
 from oplbench.common.validation import Number, Section, Whole, explained
 from oplbench.harness.campaign import source
 
@@ -34,8 +36,8 @@ def _printable(name: str) -> str:
 
 
 def _one_or_many(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    if isinstance(given, list | tuple):
-        return validate(given)
+    if isinstance(given, list | tuple | range | np.ndarray):
+        return validate(list(given))
     try:
         return validate([given])
     except ValidationError as report:
@@ -137,6 +139,9 @@ def _named_by(plugin: str) -> BeforeValidator:
             return {"name": given, plugin: given}
         if not isinstance(given, dict):
             return given
+        near = get_close_matches(plugin, [str(key) for key in given], cutoff=0.8)
+        if near and plugin not in given:
+            raise unknown("key", near[0], [plugin])
         if not given.keys() & {"name", plugin}:
             raise UserError(f"needs a `name` or an `{plugin}` key")
         return {"name": given.get(plugin), plugin: given.get("name"), **given}
@@ -186,8 +191,10 @@ class Campaign(Section):
             for key, value in (overrides or {}).items():
                 keys = source.override(keys, key, value)
             loaded = cls(**{str(key): value for key, value in keys.items()})
-        loaded._folder, loaded._origin = path.absolute().parent, str(campaign)
+        loaded._origin = str(campaign)
+        if path not in source.bundled().values():
+            loaded._folder = path.absolute().parent
         return loaded
 
 
-CampaignLike = Campaign | str | os.PathLike[str]
+CampaignLike = Campaign | Mapping[str, Any] | str | os.PathLike[str]

@@ -85,6 +85,10 @@ def override(node: Any, dotted: str, value: Any) -> Any:
         names = [_entry_name(entry) for entry in node]
         # Names may hold dots themselves.
         fitting = [name for name in names if dotted.startswith(f"{name}.")]
+        if dotted in names:
+            raise UserError(
+                f"name a key of the entry, as in {dotted}.epochs, or set the whole list"
+            )
         if not fitting:
             raise unknown("entry", dotted.partition(".")[0], names)
         name = max(fitting, key=len)

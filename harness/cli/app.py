@@ -67,7 +67,7 @@ def run(
         )
     typer.echo(result.table.to_text(), nl=False)
     if not result.complete:
-        _say("Some cells lack a result; `oplbench status` gives the causes.")
+        _say("Some cells lack a result of their own; `oplbench status` lists the failed trials.")
         raise typer.Exit(1)
 
 

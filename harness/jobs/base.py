@@ -1,14 +1,17 @@
 """What every job has in common, and the simplest way to run jobs."""
 
+import random
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from oplbench.common.hashing import random_stream
 from oplbench.harness.campaign.schema import Resources
 
 
@@ -48,6 +51,22 @@ def confined(resources: Resources) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators, for methods that call a library which draws from them."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    number = int(random_stream(seed, "global generators").integers(2**31))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(number)
+        random.seed(number)
+        np.random.seed(number)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])  # noqa: NPY002
 
 
 def describe_failure(error: BaseException) -> str:

@@ -63,7 +63,7 @@ class Bench:
             logits = only.train.logger_logits[contexts], only.logger_test_logits
             return self._score_once(scorer, *map(as_tensor, logits))
         algorithm = method(settings)
-        algorithm.seed = only.seed
+        algorithm.seed = only.seed % 2**31  # the tuning seed is negative, which libraries refuse
         policy = algorithm.fit(logs[0])
         tables = self.data.train_features[contexts], self.data.test_features
         return self._score_once(scorer, *(_logits(policy, x, self.data.space) for x in tables))

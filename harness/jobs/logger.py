@@ -25,6 +25,9 @@ from oplbench.harness.jobs.base import confined, describe_failure, device_for
 _VERSION = 1
 _INVERSE_PENALTY = 0.1
 _FEWEST_STEPS = 100
+# Spelt out, so that a change to the methods' defaults does not change the logs.
+_TRAINING = {"optimizer": "adam", "lr": 3e-3, "weight_decay": 0, "epochs": 20, "batch_size": 128}
+_NETWORKS = {"mlp": {**_TRAINING, "hidden": [64, 64]}}
 UNSEEN_LOGIT = -1.5
 """For a label that the logger's rows never show, which would otherwise never be logged."""
 
@@ -53,11 +56,9 @@ class LoggerRecipe:
 
     @staticmethod
     def version(model: str) -> list[Any]:
-        return (
-            [_VERSION]
-            if model == "linear"
-            else [_VERSION, trainer.VERSION, *fingerprint(Supervised)]
-        )
+        if model == "linear":
+            return [_VERSION]
+        return [_VERSION, trainer.VERSION, *fingerprint(Supervised), _NETWORKS[model]]
 
     @cached_property
     def key(self) -> str:
@@ -74,7 +75,9 @@ class LoggerRecipe:
             train, test = (table @ weights[:-1] + weights[-1] for table in tables)
             return FittedLogger(self.key, train, test, weights)
         log = labels_as_log(data, rows)
-        settings = search_space(Supervised, {"model": self.model}, log.kind).defaults
+        settings = search_space(
+            Supervised, {"model": self.model, **_NETWORKS[self.model]}, log.kind
+        ).defaults
         steps_per_epoch = ceil(count / settings["batch_size"])
         settings["epochs"] = max(settings["epochs"], ceil(_FEWEST_STEPS / steps_per_epoch))
         network = trainer.train(Supervised, [log], [self.seed], [settings], device)

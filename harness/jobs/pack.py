@@ -11,7 +11,7 @@ from oplbench.common.hashing import canonical_json, digest
 from oplbench.datasets.conversion import convert
 from oplbench.harness.campaign.cells import Trial
 from oplbench.harness.campaign.schema import Resources
-from oplbench.harness.jobs.base import confined, describe_failure, device_for
+from oplbench.harness.jobs.base import confined, describe_failure, device_for, seeded
 from oplbench.harness.jobs.fitting import Bench, SeedLogs
 from oplbench.harness.jobs.history import Row
 from oplbench.harness.jobs.logger import FittedLogger
@@ -39,7 +39,7 @@ class PackJob:
 
     def run(self) -> PackOutcome:
         start = time.perf_counter()
-        with confined(self.resources):
+        with confined(self.resources), seeded(self.trials[0].seed):
             try:
                 method = self.trials[0].cell.method
                 history = self.bench().fit(method, [trial.settings for trial in self.trials])

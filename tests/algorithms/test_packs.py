@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from oplbench.algorithms import GradientAlgorithm
+from oplbench.algorithms import Adam, GradientAlgorithm
 from oplbench.algorithms.base import ALGORITHMS
 from oplbench.algorithms.packed.features import FeatureTable
 from oplbench.algorithms.packed.logs import PackedLogs
@@ -138,6 +138,13 @@ def test_a_loss_that_mixes_members_is_refused():
     log, _ = toy_logs(toy_data("categorical"))
     with pytest.raises(ValueError, match=r"one value for each member.*\.mean\(0\)"):
         train(Mixed, [log], [0], [settings_for(Mixed, log)], CPU)
+
+
+def test_a_member_that_is_left_out_keeps_its_weights_whatever_its_gradient():
+    weights = torch.tensor([[1.0], [0.0]], requires_grad=True)
+    solver = Adam([weights], torch.tensor([0.5, 0.5]), torch.tensor([0.0, 0.1]))
+    solver.descend(weights.sqrt().sum(1), where=torch.tensor([True, False]))
+    assert weights.flatten().tolist() == pytest.approx([0.5, 0])
 
 
 def test_patience_stops_each_member_by_its_own_scores():

@@ -46,6 +46,15 @@ def test_shared_defaults_follow_the_model_and_the_features(model, log, standardi
     assert bool(Ips.declines(log, {**defaults, "standardize": True})) == log.sparse
 
 
+def test_a_setting_that_others_depend_on_cannot_be_searched():
+    class Either(Example):
+        solver = Choice("plain", ["plain", "fancy"], search=True)
+
+    with pytest.raises(UserError, match="rate: depends on solver"):
+        search_space(Either, {}, DENSE)
+    assert search_space(Either, {"solver": "fancy"}, DENSE).defaults["rate"] == 2
+
+
 @pytest.mark.parametrize(("default", "search"), [(5, (0.1, 1)), (1, (1, 0.5)), (0.5, (0, 1))])
 def test_an_impossible_range_is_refused_where_it_is_declared(default, search):
     with pytest.raises(ValueError, match="search range"):
@@ -58,6 +67,8 @@ def test_an_impossible_range_is_refused_where_it_is_declared(default, search):
         ({}, "give the class a `name`"),
         ({"name": "ips"}, "the algorithm name 'ips' is taken"),
         ({"name": "new", "step": Float(1)}, "a setting cannot be called 'step'"),
+        ({"name": "new", "model": "mlp"}, "a plain value cannot replace it"),
+        ({"name": "new", "extra": Float(1).only_when(modle="mlp")}, "not on 'modle'"),
         ({"name": "new", "uses": ("label",)}, "did you mean 'labels'"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import oplbench
@@ -106,6 +107,22 @@ def test_a_method_that_declines_is_skipped_with_its_reason(toy, lake):
     assert "skipped: form: per-action needs actions that recur" in result.table.to_text()
 
 
+def test_numpy_values_and_a_plain_mapping_work_from_python(toy, lake):
+    logging = {"temperature": np.logspace(0, 1, 2)}
+    keys = small(toy, logging=logging, algorithms=[{"name": "ips", "epochs": np.int64(1)}])
+    assert oplbench.run(keys, lake=lake, ray=False).trained == 16
+
+
+def test_greedy_tuning_among_too_many_label_sets_is_warned_of(tmp_path, lake, caplog):
+    (tmp_path / "many.svm").write_text("".join(f"{i % 12},12 1:{i}\n" for i in range(40)))
+    entry = {"adapter": "libsvm", "train": tmp_path / "many.svm", "test": tmp_path / "many.svm"}
+    for target, warned in (("expected", False), ("greedy", True)):
+        oplbench.run(
+            small(entry, algorithms="logger", search={"target": target}), lake=lake, ray=False
+        )
+        assert ("matches few logged rows" in caplog.text) == warned
+
+
 def ips(**settings):
     return {"algorithms": [{"name": "ips", **settings}]}
 
@@ -121,6 +138,9 @@ def ips(**settings):
         ({"datasets": ["yeats"]}, "unknown data set or adapter 'yeats'; did you mean 'yeast'?"),
         ({"datasets": [{"name": "digits", "loging": {}}]}, "did you mean 'logging'?"),
         ({"datasets": ["libsvm"]}, "data set 'libsvm': train: is required"),
+        ({"algorithms": [{"name": "nn", "algoritm": "ips"}]}, "did you mean 'algorithm'?"),
+        ({"datasets": [{"name": "yeast", "adapter": "digits"}]}, "is the name of a built-in"),
+        (ips(resource={}), "did you mean 'resources'?"),
         ({"datasets": []}, "datasets: should not be empty"),
         ({"datasets": [{"train": "x"}]}, "datasets (item 1): needs a `name` or an `adapter`"),
         ({"algorithms": ["ips", "ips"]}, "algorithms: 'ips' is listed twice"),
@@ -188,6 +208,7 @@ def test_a_file_that_is_not_a_campaign(tmp_path, content, message):
     [
         ("seeds", "--set seeds: should read key=value"),
         ("algorithms.isp.lr=1", "unknown entry 'isp'; did you mean 'ips'"),
+        ("algorithms.ips=poem", "name a key of the entry"),
         ("algorithms.ips.lr.low=1", "holds a single value"),
     ],
 )

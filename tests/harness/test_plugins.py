@@ -1,5 +1,6 @@
 """Users' files, starting with the examples of docs/plugins.md exactly as printed there."""
 
+import importlib
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import oplbench
 from oplbench import UserError
+from oplbench.algorithms.base import ALGORITHMS
 from support import ROOT, run_here, small, toy_data, write_campaign
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
@@ -70,6 +72,64 @@ def test_two_methods_of_one_file_have_their_own_trials(plugin, toy, lake):
     both = LOSS + LOSS.replace("ShrunkIps", "Other").replace("shrunk-ips", "other")
     algorithms = [{"name": name, "epochs": 1} for name in ("shrunk-ips", "other")]
     assert run_here(small(toy, plugins=[plugin(both)], algorithms=algorithms), lake).trained == 16
+
+
+def test_methods_made_by_one_function_have_their_own_trials(plugin, toy, lake):
+    made = "type('Made', (ShrunkIps,), {'name': name, '__module__': __name__})"
+    factory = f"{LOSS}for name in 'ab':\n    register({made})"
+    algorithms = [{"name": name, "epochs": 1} for name in "ab"]
+    assert (
+        run_here(small(toy, plugins=[plugin(factory)], algorithms=algorithms), lake).trained == 16
+    )
+
+
+def test_an_imported_method_keeps_its_key_until_it_is_reloaded(
+    plugin, toy, lake, tmp_path, monkeypatch
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = small(toy, algorithms=[{"name": "shrunk-ips", "epochs": 1}])
+    plugin(LOSS, "imported.py")
+    with ALGORITHMS.scope():
+        module = importlib.import_module("imported")
+        assert run_here(keys, lake).trained == 8
+        plugin(LOSS.replace("w**2", "w**2.5"), "imported.py")
+        assert run_here(keys, lake).trained == 0
+        importlib.reload(module)
+        assert run_here(keys, lake).trained == 8
+
+
+def test_a_fit_repeats_even_on_global_generators_and_gets_a_usable_seed(plugin, classes, lake):
+    noise = "np.random.default_rng(self.seed).random() + np.random.normal(size=len(rows))"
+    source = FIT.replace("rows.cost)", f"rows.cost + {noise})")
+    keys = small(classes, plugins=[plugin(source)], algorithms=["cheapest-action"])
+    assert run_here(keys | {"search": {"trials": 2, "tune": "once"}}, lake).complete
+    key = oplbench.Lake(lake).trials()["key"][0]
+    assert oplbench.replay(key, lake=lake)["identical"].all()
+
+
+@pytest.mark.parametrize(
+    ("source", "change", "message"),
+    [
+        (ADAPTER, {"datasets": {"adapter": "npz", "path": "absent"}}, "line 12: FileNotFoundError"),
+        (
+            FIT.replace('"it fits one regression for each action"', "True"),
+            {"algorithms": "cheapest-action"},
+            "declines should return a reason or None",
+        ),
+        (
+            LOSS.replace("w = ", "w = LOCK and ") + "import threading; LOCK = threading.Lock()",
+            {"algorithms": "shrunk-ips"},
+            "cannot be sent to Ray's workers",
+        ),
+    ],
+    ids=["load", "declines", "pickling"],
+)
+def test_a_fault_that_shows_before_training_is_one_message(
+    plugin, toy, lake, source, change, message
+):
+    with pytest.raises(UserError, match=message):
+        oplbench.run(small(toy, plugins=[plugin(source)], **change), lake=lake)
+    assert not lake.exists()
 
 
 def test_a_plugin_is_known_only_where_it_is_listed(plugin):

@@ -253,7 +253,8 @@ def test_raising_seeds_or_trials_runs_only_the_new_work(toy, lake, tmp_path, cha
         {"logging": {"fraction": 0.2, "reward_rate": 0.5}},
         {"logging": {"fraction": 0.2, "model": "mlp"}},
         {"search": {"trials": 1, "target": "greedy"}},
-        {"algorithms": [{"name": "ips", "epochs": 4}]},
+        {"algorithms": [{"name": "poem", "epochs": 4}]},
+        {"algorithms": [{"name": "ips", "epochs": 3}]},
         {"curves": "test"},
         "oplbench.algorithms.methods.ips.Ips.version",
         "oplbench.algorithms.packed.trainer.VERSION",
@@ -366,6 +367,14 @@ def test_an_exception_is_a_row_with_its_cause_and_other_cells_go_on(toy, lake, m
     ]
     error = oplbench.Lake(lake).trials("small")["error"][0]
     assert error.startswith("ZeroDivisionError: division by zero\nTraceback")
+
+
+def test_a_search_that_failed_on_the_tuning_seed_is_flagged(toy, lake, monkeypatch):
+    fit = Bench.fit
+    monkeypatch.setattr(Bench, "fit", lambda b, *pack: 1 / (b.seeds[0].seed >= 0) and fit(b, *pack))
+    result = run_here(small(toy, search={"trials": 4, "tune": "once"}), lake)
+    assert not result.complete
+    assert "so the defaults were trained; 4 of 6 trials failed" in result.table.to_text()
 
 
 def test_a_logger_that_cannot_be_fitted_leaves_its_seeds_missing(toy, lake, monkeypatch, caplog):
