@@ -1,5 +1,6 @@
 """The array types that data sets and logs are made of."""
 
+import math
 import warnings
 from typing import Any, TypeAlias
 
@@ -8,10 +9,13 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 
+from oplbench.common.errors import UserError
 from oplbench.datasets.actions import ActionSpace, MultiLabel
 
 Array: TypeAlias = NDArray[Any]
 Features: TypeAlias = Array | sparse.csr_array
+ImageShape: TypeAlias = tuple[int, int, int]
+"""Channels, rows and columns: the order in which an image is flattened into features."""
 
 
 def read_only(values: object, dtype: type) -> Array:
@@ -36,6 +40,20 @@ def as_features(values: Any) -> Features:
     for part in (rows.data, rows.indices, rows.indptr):
         part.flags.writeable = False
     return rows
+
+
+def as_image_shape(shape: ImageShape | None, features: Features) -> ImageShape | None:
+    if shape is None:
+        return None
+    if len(shape) != 3 or min(shape) < 1 or math.prod(shape) != features.shape[1]:
+        raise UserError(
+            f"image_shape {shape} should be the channels, rows and columns "
+            f"of {features.shape[1]} features"
+        )
+    if sparse.issparse(features):
+        raise UserError("the features of images should be dense")
+    channels, rows, columns = map(int, shape)
+    return channels, rows, columns
 
 
 def as_actions(values: object, space: ActionSpace, rows: int, name: str) -> Array:

@@ -46,6 +46,7 @@ def simulate(
         cost=torch.cat([space.cost(action, labels) for action in passes]).numpy(),
         max_cost=space.max_cost,
         logger_logits=logger_logits,
+        image_shape=data.image_shape,
     )
 
 
@@ -69,6 +70,7 @@ def labels_as_log(data: LabelledData, context: Array) -> BanditLog:
         log_propensity=np.zeros(len(context)),
         cost=np.zeros(len(context)),
         max_cost=data.space.max_cost,
+        image_shape=data.image_shape,
     )
 
 

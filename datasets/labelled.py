@@ -10,7 +10,14 @@ from scipy import sparse
 from oplbench.common.errors import UserError
 from oplbench.common.hashing import random_stream
 from oplbench.datasets.actions import ActionSpace
-from oplbench.datasets.arrays import Array, Features, as_actions, as_features
+from oplbench.datasets.arrays import (
+    Array,
+    Features,
+    ImageShape,
+    as_actions,
+    as_features,
+    as_image_shape,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,6 +29,8 @@ class LabelledData:
     train_labels: Array
     test_features: Features
     test_labels: Array
+    image_shape: ImageShape | None = None
+    """Channels, rows and columns, if each row of features is a flattened image."""
 
     def __post_init__(self) -> None:
         fields = vars(self)
@@ -37,11 +46,14 @@ class LabelledData:
             raise UserError("the training and test rows differ in their number of features")
         if sparse.issparse(self.train_features) != sparse.issparse(self.test_features):
             raise UserError("the training and test rows should both be sparse or both be dense")
+        fields["image_shape"] = as_image_shape(self.image_shape, self.train_features)
 
     @cached_property
     def key(self) -> str:
         """A hash of the values, whichever files they came from."""
         content = hashlib.sha256(f"{self.space.kind} {self.space.size}".encode())
+        if self.image_shape:
+            content.update(f"image {self.image_shape}".encode())
         for array in (self.train_features, self.train_labels, self.test_features, self.test_labels):
             content.update(str(array.shape).encode())
             if isinstance(array, np.ndarray):
@@ -63,4 +75,5 @@ class LabelledData:
             train_labels=self.train_labels[train],
             test_features=self.train_features[test],
             test_labels=self.train_labels[test],
+            image_shape=self.image_shape,
         )

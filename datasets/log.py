@@ -6,7 +6,15 @@ import numpy as np
 from scipy import sparse
 
 from oplbench.datasets.actions import ActionSpace
-from oplbench.datasets.arrays import Array, Features, as_actions, as_features, read_only
+from oplbench.datasets.arrays import (
+    Array,
+    Features,
+    ImageShape,
+    as_actions,
+    as_features,
+    as_image_shape,
+    read_only,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +25,7 @@ class LogKind:
     n_features: int
     sparse: bool
     reward_rate: float
+    image_shape: ImageShape | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,10 +44,13 @@ class BanditLog:
     max_cost: float
     logger_logits: Array | None = None
     """The logger's logits for each of `contexts`, for methods that declare the need."""
+    image_shape: ImageShape | None = None
+    """Channels, rows and columns, if each context is a flattened image."""
 
     def __post_init__(self) -> None:
         fields = vars(self)
         fields["contexts"] = as_features(self.contexts)
+        fields["image_shape"] = as_image_shape(self.image_shape, self.contexts)
         fields["context"] = read_only(self.context, np.int64)
         fields["action"] = as_actions(self.action, self.space, len(self), "action")
         for name in ("log_propensity", "cost"):
@@ -75,6 +87,7 @@ class BanditLog:
             n_features=self.contexts.shape[1],
             sparse=sparse.issparse(self.contexts),
             reward_rate=float(self.known.mean()),
+            image_shape=self.image_shape,
         )
 
     def select(self, rows: Array) -> "BanditLog":
