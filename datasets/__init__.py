@@ -1,9 +1,10 @@
 """Action spaces, bandit logs, and the adapters that read data sets."""
 
 from oplbench.common.validation import CampaignPath
-from oplbench.datasets import libsvm, named  # noqa: F401  (they register the built-in adapters)
+from oplbench.datasets import named  # noqa: F401  (registers the named data sets)
 from oplbench.datasets.actions import ActionSpace, Categorical, MultiLabel
 from oplbench.datasets.adapter import Adapter, register_adapter
+from oplbench.datasets.formats import arff, image_folder, libsvm, table  # noqa: F401  (adapters)
 from oplbench.datasets.labelled import LabelledData
 from oplbench.datasets.log import BanditLog, LogKind
 

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,17 @@ import pooch
 from oplbench.common.errors import UserError
 
 _OPENERS: dict[str, Callable[..., Any]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+_DEBIAN_DATA = Path("/usr/share/datasets")
 
 
 @contextmanager
-def open_data(path: Path, mode: str = "rb", encoding: str | None = None) -> Iterator[Any]:
+def open_data(
+    path: Path, mode: str = "rb", encoding: str | None = None, *, decompress: bool = True
+) -> Iterator[Any]:
     """Open a file, decompressed as its suffix says. Any failure to read it names the file."""
+    opener = _OPENERS.get(path.suffix.lower(), open) if decompress else open
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, mode, encoding=encoding) as file:
+        with opener(path, mode, encoding=encoding) as file:
             yield file
     except FileNotFoundError:
         raise UserError(f"{path}: no such file") from None
@@ -41,21 +46,25 @@ def open_data(path: Path, mode: str = "rb", encoding: str | None = None) -> Iter
 class PublishedFile:
     dataset: str
     url: str
-    sha256: str
+    sha256: str | None
     """Of the decompressed content, so that a recompressed copy is as good as the original."""
+    hashed_compressed: bool = False
+    """Whether `sha256` is of the archive itself instead, as some publishers give it."""
+    saved_as: str | None = None
 
     @property
     def name(self) -> str:
-        return self.url.rpartition("/")[2]
+        return self.saved_as or self.url.rpartition("/")[2]
 
     def fetch(self) -> Path:
-        """A verified copy: from a folder of `OPLBENCH_DATA`, from the cache, or downloaded."""
+        """A verified copy: from `OPLBENCH_DATA`, a Debian package or the cache, or downloaded."""
         cache = Path(pooch.os_cache("oplbench"))
         listed = os.environ.get("OPLBENCH_DATA", "").split(os.pathsep)
-        for folder in [*(Path(entry).expanduser() for entry in listed if entry), cache]:
-            path = folder / self.dataset / self.name
+        folders = [*(Path(entry).expanduser() for entry in listed if entry), _DEBIAN_DATA, cache]
+        for folder, suffix in product(folders, ["", *_OPENERS]):
+            path = folder / self.dataset / f"{self.name}{suffix}"
             if path.exists():
-                if not self._matches(path):
+                if self.sha256 and self._digest(path) != self.sha256:
                     raise UserError(
                         f"{path}: its checksum is not that of the published {self.dataset} data; "
                         f"delete it, or replace it with {self.url}"
@@ -63,9 +72,9 @@ class PublishedFile:
                 return path
         return self._download(cache / self.dataset)
 
-    def _matches(self, path: Path) -> bool:
-        with open_data(path) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+    def _digest(self, path: Path) -> str:
+        with open_data(path, decompress=not self.hashed_compressed) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def _download(self, folder: Path) -> Path:
         try:
@@ -74,7 +83,9 @@ class PublishedFile:
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 download = Path(scratch, self.name)
                 pooch.HTTPDownloader(timeout=30)(self.url, str(download), None)
-                if not self._matches(download):
+                # With no checksum to compare, decompressing still finds a broken archive.
+                digest = self._digest(download)
+                if self.sha256 and digest != self.sha256:
                     raise UserError("its checksum is not the published one")
                 return download.replace(folder / self.name)
         except (OSError, UserError) as error:

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from scipy import sparse
 
 from oplbench import UserError
 from oplbench.datasets import Categorical, MultiLabel
-from oplbench.datasets.libsvm import MAX_LINE, Libsvm
+from oplbench.datasets.formats.libsvm import Libsvm
+from oplbench.datasets.formats.limits import MAX_LINE
 
 CLEAN = "0,2 1:0.5 3:-2\n1 2:1e-3 3:4\n 1:7\n"
 
@@ -105,3 +107,25 @@ def test_an_endless_line_is_refused(tmp_path):
 def test_lines_are_numbered_across_blocks(tmp_path):
     with pytest.raises(UserError, match="line 150001:"):
         load(tmp_path, CLEAN * 50_000 + "oops\n", test=CLEAN)
+
+
+def test_only_the_listed_labels_are_kept(tmp_path):
+    data = load(tmp_path, "3,7 1:1\n5 1:2\n9 1:3\n", keep_labels=[9, 3])
+    assert data.train_labels.tolist() == [[1, 0], [0, 0], [0, 1]]
+    with pytest.raises(UserError, match="no row has label 4"):
+        load(tmp_path, CLEAN, keep_labels=[0, 4])
+
+
+def test_memory_scales_to_the_full_reuters_corpus(tmp_path):
+    rows = 8000
+    line = "33,59 " + " ".join(f"{index}:0.115470" for index in range(600, 45_600, 600)) + "\n"
+    load(tmp_path, line)  # so that imports are not counted
+    content = (line * rows).encode()
+    tracemalloc.start()
+    try:
+        data = load(tmp_path, line, test=content)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert data.test_features.nnz == 75 * rows
+    assert peak / rows * 781_265 < 2e9

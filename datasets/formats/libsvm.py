@@ -16,13 +16,10 @@ from oplbench.common.validation import CampaignPath, Whole
 from oplbench.datasets.actions import ActionSpace, Categorical, MultiLabel
 from oplbench.datasets.adapter import Adapter, register_adapter
 from oplbench.datasets.arrays import Array, Features
-from oplbench.datasets.files import open_data
+from oplbench.datasets.formats.limits import MAX_FEATURES, check_label_count
+from oplbench.datasets.formats.rows import labelled_rows, numbered_lines
 from oplbench.datasets.labelled import LabelledData
 
-MAX_FEATURES = 10_000_000
-MAX_LABELS = 10_000
-MAX_LINE = 1 << 24
-_DENSE_FROM = 0.25
 _BLOCK_CHARACTERS = 1 << 20
 
 
@@ -38,40 +35,38 @@ class Libsvm(Adapter):
     """Unless given: true if any row has several labels."""
     features: Annotated[Whole, Field(ge=1, le=MAX_FEATURES)] | None = None
     """Unless given: as many as the largest index needs."""
+    keep_labels: Annotated[list[Whole], Field(min_length=1)] | None = None
+    """The only label ids to keep. A row with none of them stays, with no label."""
 
     def load(self) -> LabelledData:
-        train, test = _read(self.train), _read(self.test)
-        space, train_labels, test_labels = self._labels(train, test)
-        train_features, test_features = self._features(train, test)
-        return LabelledData(
-            space=space,
-            train_features=train_features,
-            train_labels=train_labels,
-            test_features=test_features,
-            test_labels=test_labels,
-        )
+        files = _read(self.train), _read(self.test)
+        space, labels = self._labels(*files)
+        return labelled_rows(space, self._features(*files), labels)
 
-    def _labels(self, *files: "_File") -> tuple[ActionSpace, Array, Array]:
+    def _labels(self, *files: "_File") -> tuple[ActionSpace, list[Array]]:
         rows = [labels for file in files for labels in file.labels]
-        column = {label: i for i, label in enumerate(sorted(set().union(*rows)))}
-        several = any(len(labels) > 1 for labels in rows)
-        multilabel = several if self.multilabel is None else self.multilabel
-        least = 1 if multilabel else 2
-        if not least <= len(column) <= MAX_LABELS:
-            raise UserError(
-                f"{self.train}: has {len(column):,} distinct labels, "
-                f"but from {least} to {MAX_LABELS:,} are needed"
-            )
+        ids: set[float] = set().union(*rows)
+        multilabel = self.multilabel
+        if multilabel is None:
+            multilabel = bool(self.keep_labels) or any(len(labels) > 1 for labels in rows)
+        if self.keep_labels:
+            if not multilabel:
+                raise UserError("`keep_labels` is for label sets; omit it or `multilabel: false`")
+            if absent := set(self.keep_labels) - ids:
+                raise UserError(f"{self.train}: no row has label {min(absent)} of `keep_labels`")
+            ids = set(self.keep_labels)
+        column = {label: i for i, label in enumerate(sorted(ids))}
+        check_label_count(self.train, len(column), least=1 if multilabel else 2)
         if multilabel:
             encoded = np.zeros((len(rows), len(column)), dtype=bool)
             for row, labels in enumerate(rows):
-                encoded[row, [column[label] for label in labels]] = True
+                encoded[row, [column[label] for label in labels if label in column]] = True
         else:
             for file in files:
                 file.require_one_label_a_row()
             encoded = np.array([column[label] for (label,) in rows])
         space = MultiLabel(len(column)) if multilabel else Categorical(len(column))
-        return space, encoded[: len(files[0].labels)], encoded[len(files[0].labels) :]
+        return space, np.split(encoded, [len(files[0].labels)])
 
     def _features(self, *files: "_File") -> list[Features]:
         first = 0 if any((file.features.indices == 0).any() for file in files) else 1
@@ -81,12 +76,10 @@ class Libsvm(Adapter):
             raise UserError(f"{self.train}: its rows have no features")
         if needed > width:
             raise UserError(f"features is {width}, but the files hold {needed}; raise or omit it")
-        tables = [
+        return [
             sparse.csr_array((rows.data, rows.indices - first, rows.indptr), (rows.shape[0], width))
             for rows in (file.features for file in files)
         ]
-        dense = tables[0].count_nonzero() >= _DENSE_FROM * tables[0].shape[0] * width
-        return [table.toarray() if dense else table for table in tables]
 
 
 @dataclass(frozen=True)
@@ -110,19 +103,7 @@ def _read(path: Path) -> _File:
     labels: list[tuple[float, ...]] = []
     tables = []
     for block in _blocks(path):
-        try:
-            table, block_labels = _parse("".join(block.values()))
-        except ValueError:
-            # The library's parser does not say where it stopped.
-            for number, line in block.items():
-                try:
-                    _parse(line)
-                except ValueError as error:
-                    raise UserError(
-                        f"{path}, line {number}: {error}; a line should read like "
-                        f"'0,3 1:0.5 7:2', not {reprlib.repr(line.strip())}"
-                    ) from None
-            raise
+        table, block_labels = _parse_block(path, list(block.items()))
         lines += block
         labels += block_labels
         tables.append(table)
@@ -131,20 +112,35 @@ def _read(path: Path) -> _File:
     return _File(path, lines, sparse.vstack(tables, format="csr"), labels)
 
 
+def _parse_block(
+    path: Path, block: list[tuple[int, str]]
+) -> tuple[sparse.csr_array, list[tuple[float, ...]]]:
+    try:
+        return _parse("".join(line for _, line in block))
+    except ValueError as error:
+        if len(block) == 1:
+            number, line = block[0]
+            raise UserError(
+                f"{path}, line {number}: {error}; a line should read like "
+                f"'0,3 1:0.5 7:2', not {reprlib.repr(line.strip())}"
+            ) from None
+        # The library's parser does not say where it stopped, so halve until one line is left.
+        for half in (block[: len(block) // 2], block[len(block) // 2 :]):
+            _parse_block(path, half)
+        raise
+
+
 def _blocks(path: Path) -> Iterator[dict[int, str]]:
     """The lines that hold data, by their numbers, about a megabyte at a time."""
     block: dict[int, str] = {}
     size = 0
-    with open_data(path, "rt", "utf-8-sig") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), start=1):
-            if len(line) > MAX_LINE:
-                raise UserError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
-            if line.partition("#")[0].strip():
-                block[number] = line
-                size += len(line)
-            if size > _BLOCK_CHARACTERS:
-                yield block
-                block, size = {}, 0
+    for number, line in numbered_lines(path):
+        if line.partition("#")[0].strip():
+            block[number] = line
+            size += len(line)
+        if size > _BLOCK_CHARACTERS:
+            yield block
+            block, size = {}, 0
     if block:
         yield block
 
@@ -164,5 +160,6 @@ def _parse(text: str) -> tuple[sparse.csr_array, list[tuple[float, ...]]]:
         raise ValueError("a feature is not a finite number")
     if not all(label.is_integer() for row in labels for label in row):
         raise ValueError("a label is not a whole number")
-    table.resize(table.shape[0], MAX_FEATURES + 1)
-    return sparse.csr_array(table), labels
+    # The parser's 64-bit indices would make a large file half as large again in memory.
+    parts = table.data, table.indices.astype(np.int32), table.indptr.astype(np.int32)
+    return sparse.csr_array(parts, (table.shape[0], MAX_FEATURES + 1)), labels

@@ -1,0 +1,1 @@
+"""The adapters for users' own files, one module for each format."""

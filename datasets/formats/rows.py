@@ -1,0 +1,67 @@
+"""What the readers of text formats share: numbered lines in, training and test rows out."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+from scipy import sparse
+
+from oplbench.common.errors import UserError
+from oplbench.common.validation import Whole
+from oplbench.datasets.actions import ActionSpace
+from oplbench.datasets.arrays import Array, Features
+from oplbench.datasets.files import open_data
+from oplbench.datasets.formats.limits import MAX_LINE
+from oplbench.datasets.labelled import LabelledData
+
+RowCount = Annotated[Whole, Field(ge=1)]
+
+_DENSE_FROM = 0.25
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    with open_data(path, "rt", "utf-8-sig") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), start=1):
+            if len(line) > MAX_LINE:
+                raise UserError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
+            if "\0" in line:
+                raise UserError(f"{path}, line {number}: holds a NUL byte; save it as UTF-8 text")
+            yield number, line
+
+
+def labelled_rows(
+    space: ActionSpace, features: list[Features], labels: list[Array]
+) -> LabelledData:
+    """The data of a training and a test part. Well-filled sparse tables become dense."""
+    train, test = features
+    if isinstance(train, sparse.csr_array) and isinstance(test, sparse.csr_array):
+        filled = train.count_nonzero() >= _DENSE_FROM * train.shape[0] * train.shape[1]
+        train, test = (train.toarray(), test.toarray()) if filled else (train, test)
+    return LabelledData(
+        space=space,
+        train_features=train,
+        train_labels=labels[0],
+        test_features=test,
+        test_labels=labels[1],
+    )
+
+
+def check_one_split(test: Path | None, train_rows: int | None) -> None:
+    if test and train_rows:
+        raise UserError("`train_rows` splits a single file; give it or `test`, not both")
+
+
+def split_rows(path: Path, rows: int, train_rows: int | None) -> tuple[slice, slice]:
+    """The training and the test rows of a single file."""
+    if train_rows is None:
+        raise UserError(
+            f"{path}: nothing says which rows to test on; give a `test` file, "
+            "or `train_rows` to train on that many first rows"
+        )
+    if not 0 < train_rows < rows:
+        raise UserError(
+            f"{path}: training on {train_rows:,} of its {rows:,} rows leaves one side empty; "
+            "change `train_rows`"
+        )
+    return slice(train_rows), slice(train_rows, None)

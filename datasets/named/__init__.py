@@ -1,0 +1,23 @@
+"""The public data sets that a campaign can ask for by name."""
+
+from oplbench.datasets.named.images import Cifar10, FashionMnist
+from oplbench.datasets.named.libsvm_collection import Lyrl, Scene, Tmc, Yeast
+from oplbench.datasets.named.mulan import Emotions, Enron, Medical, Tmc500
+from oplbench.datasets.named.uci import Digits, Letter, Optdigits, Pendigits
+
+__all__ = [
+    "Cifar10",
+    "Digits",
+    "Emotions",
+    "Enron",
+    "FashionMnist",
+    "Letter",
+    "Lyrl",
+    "Medical",
+    "Optdigits",
+    "Pendigits",
+    "Scene",
+    "Tmc",
+    "Tmc500",
+    "Yeast",
+]
