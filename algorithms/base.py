@@ -52,6 +52,11 @@ class Algorithm:
         return None
 
     @classmethod
+    def privileges(cls, settings: Mapping[str, Any]) -> tuple[Privilege, ...]:
+        """The part of `uses` that these fixed settings need."""
+        return cls.uses
+
+    @classmethod
     def settings(cls) -> dict[str, Setting[Any]]:
         """The declared settings, those of the base classes first."""
         attributes: dict[str, Any] = {}

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from oplbench.algorithms.base import Algorithm
+from oplbench.algorithms.packed.lbfgs import Lbfgs
 from oplbench.algorithms.packed.logs import Batch, PackedLogs
 from oplbench.algorithms.packed.networks import PolicyNetwork
 from oplbench.algorithms.packed.optimizers import OPTIMIZERS
@@ -14,6 +15,8 @@ from oplbench.algorithms.settings import Choice, Flag, Float, Int, Setting, Widt
 from oplbench.common.errors import UserError
 from oplbench.common.validation import Number
 from oplbench.datasets.log import LogKind
+
+STOCHASTIC = tuple(OPTIMIZERS)
 
 
 class Baseline(Setting[str | float]):
@@ -49,13 +52,14 @@ class GradientAlgorithm(Algorithm):
     standardize = Flag(True).when(model="linear", default=False).when(sparse=True, default=False)
     epochs = Int(20, at_least=1, at_most=100_000).when(model="linear", default=40)
     patience = Int(None, at_least=1, optional=True)
-    batch_size = Int(128, at_least=1)
-    optimizer = Choice("adam", list(OPTIMIZERS))
+    optimizer = Choice("adam", [*STOCHASTIC, "lbfgs"])
+    batch_size = Int(128, at_least=1).only_when(optimizer=STOCHASTIC)
     lr = (
         Float(3e-3, search=(1e-3, 1e-2), log=True, above=0)
         .when(model="linear", default=3e-2, search=(3e-3, 0.5))
         .when(optimizer="adagrad", default=1, search=(0.1, 3))
         .when(optimizer="sgd", default=1e-2, search=(1e-3, 0.3))
+        .only_when(optimizer=STOCHASTIC)
     )
     weight_decay = Float(0, at_least=0)
     baseline = Baseline("mean")
@@ -68,12 +72,13 @@ class GradientAlgorithm(Algorithm):
         self.logs = logs
         self.space = logs.space
         self.policy = PolicyNetwork(logs, self.hidden or [], standardize=self.standardize)
-        self._solver = OPTIMIZERS[self.optimizer](
-            self.policy.parameters(), self.lr, self.weight_decay
-        )
-        self._epochs = logs.epochs(
-            "batches", self.batch_size, rewarded=not self.learns_without_costs
-        )
+        parameters, rewarded = self.policy.parameters(), not self.learns_without_costs
+        if self.optimizer == "lbfgs":
+            self._lbfgs = Lbfgs(parameters, self.weight_decay)
+            self._whole = logs.whole(rewarded=rewarded)
+        else:
+            self._solver = OPTIMIZERS[self.optimizer](parameters, self.lr, self.weight_decay)
+            self._epochs = logs.epochs("batches", self.batch_size, rewarded=rewarded)
         self._records: dict[str, list[Tensor]] = {}
         self.setup()
 
@@ -92,8 +97,12 @@ class GradientAlgorithm(Algorithm):
 
     def epoch(self) -> None:
         """Do the work between two validations."""
-        for batch in next(self._epochs):
-            self.step(batch)
+        if self.optimizer == "lbfgs":
+            loss = self._lbfgs.iterate(lambda: self.loss(self.policy(self._whole), self._whole))
+            self.record("loss", loss)
+        else:
+            for batch in next(self._epochs):
+                self.step(batch)
 
     def record(self, name: str, values: Tensor) -> None:
         """Note one value for each member. The curves store each epoch's mean."""

@@ -70,7 +70,7 @@ class Setting(Generic[T]):
         """Use another default or range where the conditions hold. The last match wins.
 
         A condition names a fixed setting declared earlier, `space` ("categorical" or
-        "multi-label") or `sparse`.
+        "multi-label") or `sparse`, and gives one value or a tuple of alternatives.
         """
         variant, extended = copy(self), copy(self)
         variant._set(
@@ -94,7 +94,10 @@ class Setting(Generic[T]):
         """The declaration that applies, given the fixed settings and the kind of log."""
 
         def hold(conditions: dict[str, Any]) -> bool:
-            return all(facts.get(name) == value for name, value in conditions.items())
+            return all(
+                name in facts and facts[name] in _alternatives(wanted)
+                for name, wanted in conditions.items()
+            )
 
         if not hold(self.conditions):
             return None
@@ -119,7 +122,14 @@ class Setting(Generic[T]):
 
 
 def describe(conditions: Mapping[str, Any]) -> str:
-    return " and ".join(f"{name}: {_as_typed(value)}" for name, value in conditions.items())
+    return " and ".join(
+        f"{name}: {' or '.join(map(_as_typed, _alternatives(wanted)))}"
+        for name, wanted in conditions.items()
+    )
+
+
+def _alternatives(wanted: Any) -> tuple[Any, ...]:
+    return wanted if isinstance(wanted, tuple) else (wanted,)
 
 
 def _as_typed(value: Any) -> str:

@@ -76,7 +76,7 @@ class PlainTrial:
         )
 
     def train(self):
-        epochs = self.epochs("batches", rewarded=self.name != "wce-s2bl")
+        epochs = self.epochs("batches", rewarded=self.name not in ("supervised", "wce-s2bl"))
         self.rewarded = chain.from_iterable(self.epochs("rewarded", rewarded=True))
         if self.name == "vrcrm":
             self.build_critic()

@@ -11,8 +11,7 @@ import torch
 
 import oplbench
 from oplbench.algorithms.base import search_space
-from oplbench.algorithms.packed.logs import PackedLogs
-from oplbench.algorithms.packed.trainer import shared_settings
+from oplbench.algorithms.packed.trainer import assemble
 from oplbench.datasets import Categorical, LabelledData, MultiLabel
 from oplbench.datasets.conversion import convert
 
@@ -53,10 +52,7 @@ def settings_for(method, log, **given):
 
 def instantiate(method, log, **given):
     """A pack of one member, before its first step."""
-    settings = settings_for(method, log, **given)
-    shared = shared_settings(method, settings)
-    own = {name: torch.tensor([settings[name]]) for name in settings.keys() - shared.keys()}
-    return method({**shared, **own}, PackedLogs([log], [0], 1, settings["baseline"], CPU))
+    return assemble(method, [log], [0], [settings_for(method, log, **given)], CPU)
 
 
 def all_actions(space):

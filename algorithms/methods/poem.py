@@ -1,4 +1,4 @@
-"""POEM: IPS with a penalty on its sample variance."""
+"""POEM and Norm-POEM: importance sampling with a penalty on its sample variance."""
 
 from math import sqrt
 
@@ -9,7 +9,7 @@ from oplbench.algorithms.base import register
 from oplbench.algorithms.gradient import Baseline
 from oplbench.algorithms.methods.ips import Ips
 from oplbench.algorithms.packed.logs import Batch
-from oplbench.algorithms.settings import Float
+from oplbench.algorithms.settings import Choice, Float
 from oplbench.datasets.log import BanditLog
 
 
@@ -17,8 +17,8 @@ from oplbench.datasets.log import BanditLog
 class Poem(Ips):
     """Minimises mean(u) + λ·std(u)/√n, where u = c·min(w, M) and λ = κ·λ*.
 
-    The deviation is not a mean over rows. Each epoch therefore descends an upper bound that is
-    one, and that touches the objective at the epoch's starting weights.
+    The deviation is not a mean over rows. A stochastic solver therefore descends an upper bound
+    that is one, and that touches the objective at the epoch's starting weights.
     """
 
     name = "poem"
@@ -32,7 +32,8 @@ class Poem(Ips):
         self.lam = self.kappa * self.logs.per_member([lambda_star(log) for log in self.logs.each])
 
     def epoch(self) -> None:
-        self.anchor()
+        if self.optimizer != "lbfgs":
+            self.anchor()
         super().epoch()
 
     @torch.no_grad()
@@ -44,9 +45,32 @@ class Poem(Ips):
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         u = self.terms(logits, batch)
-        variance = (u - self.mean).square().mean(0) * self.n / (self.n - 1)
-        deviation = (variance / self.deviation + self.deviation) / 2
+        if self.optimizer == "lbfgs":
+            deviation = u.std(0)
+        else:
+            variance = (u - self.mean).square().mean(0) * self.n / (self.n - 1)
+            deviation = (variance / self.deviation + self.deviation) / 2
         return u.mean(0) + self.lam * deviation / sqrt(self.n)
+
+
+@register
+class NormPoem(Poem):
+    """Minimises the self-normalised estimate R = Σc·w / Σw, plus λ times its standard error."""
+
+    name = "norm-poem"
+    citation = (
+        "Swaminathan and Joachims, The self-normalized estimator for counterfactual learning, "
+        "NeurIPS 2015"
+    )
+
+    # A ratio taken batch by batch would be another, biased, objective.
+    optimizer = Choice("lbfgs", ["lbfgs"])
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        share = batch.log_weight(logits, clip=self.limit).softmax(0)
+        risk = (share * batch.cost).sum(0)
+        error: Tensor = torch.linalg.vector_norm(share * (batch.cost - risk), dim=0)
+        return risk + self.lam * error
 
 
 def lambda_star(log: BanditLog) -> float:

@@ -1,10 +1,13 @@
 """The rows that every other method is read against."""
 
+import numpy as np
 from torch import Tensor
 
-from oplbench.algorithms.base import Algorithm, register
+from oplbench.algorithms.base import Algorithm, Policy, register
 from oplbench.algorithms.gradient import GradientAlgorithm
 from oplbench.algorithms.packed.logs import Batch
+from oplbench.datasets.arrays import as_tensor
+from oplbench.datasets.log import BanditLog
 
 
 @register
@@ -15,12 +18,33 @@ class Logger(Algorithm):
 
 
 @register
-class Supervised(GradientAlgorithm):
+class Clone(GradientAlgorithm):
+    """Imitates the logged actions by maximum likelihood. Rewards only pick its epoch and trial."""
+
+    name = "clone"
+    learns_without_costs = True
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        return -batch.log_prob(logits).mean(0)
+
+
+@register
+class Supervised(Clone):
     """The skyline: maximum likelihood on the true labels of the training contexts."""
 
     name = "supervised"
+    # A method that uses labels gets them as its log's actions.
     uses = ("labels",)
 
-    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        # A method that uses labels gets them as its log's actions.
-        return -batch.log_prob(logits).mean(0)
+
+@register
+class Constant(Algorithm):
+    """The one action that costs least over the training contexts' true labels."""
+
+    name = "constant"
+    uses = ("labels",)
+
+    def fit(self, log: BanditLog) -> Policy:
+        frequencies = log.space.encode(as_tensor(log.action)).mean(0)
+        best = log.space.encode(log.space.greedy(log.space.logits(frequencies))).numpy()
+        return lambda features: np.tile(best, (features.shape[0], 1))

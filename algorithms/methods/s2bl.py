@@ -3,68 +3,101 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from oplbench.algorithms.base import register
-from oplbench.algorithms.gradient import Baseline, GradientAlgorithm
+from oplbench.algorithms.gradient import STOCHASTIC
+from oplbench.algorithms.methods.truncated import Truncated
 from oplbench.algorithms.packed.logs import Batch
 from oplbench.algorithms.settings import Choice, Float
 from oplbench.datasets.actions import MultiLabel
 from oplbench.datasets.log import LogKind
 
 
-@register
-class WceS2bl(GradientAlgorithm):
-    """Minimises mean(c·π/max(ν, p)) on rewarded rows, plus λ times a cross-entropy on all rows."""
+class S2bl(Truncated):
+    """Minimises mean(c·π/max(ν, p)) + λ·G, where G estimates a divergence from the logger."""
 
-    name = "wce-s2bl"
     citation = "Semi-supervised batch learning from logged data (poster), Algorithm 1"
     learns_without_costs = True
 
-    baseline = Baseline("max", centred=False)
+    optimizer = Choice("adam", STOCHASTIC)
     form = Choice("per-action", ["per-action", "unbiased"]).when(
         space="multi-label", default="unbiased"
     )
     lam = Float(0.5, search=(0.02, 10), log=True, at_least=0).when(
         form="unbiased", default=0.1, search=(3e-3, 3)
     )
-    # Among 2^L actions every propensity is tiny, so there ν is a quantile of them.
-    nu = Float(1e-3, above=0, at_most=1, optional=True).when(space="multi-label", default=None)
-    nu_quantile = Float(0.75, search=(0.1, 0.95), at_least=0, at_most=1).only_when(nu=None)
 
     def setup(self) -> None:
+        super().setup()
         self.rewarded = self.logs.batches("rewarded", self.batch_size, rewarded=True)
-        if self.nu is None:
-            ranked = self.logs.per_member([np.sort(log.log_propensity) for log in self.logs.each])
-            rank = (self.nu_quantile * (ranked.shape[1] - 1)).round().long()
-            self.log_nu: Tensor = ranked.gather(1, rank[:, None])[:, 0]
-        else:
-            self.log_nu = self.nu.log()
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         rewarded = next(self.rewarded)
         risk = self.truncated_ips(self.policy(rewarded), rewarded)
         return risk + self.lam * self.regulariser(logits, batch)
 
-    def truncated_ips(self, logits: Tensor, batch: Batch) -> Tensor:
-        return (batch.cost * (batch.log_prob(logits) - self.log_p(batch)).exp()).mean(0)
-
     def regulariser(self, logits: Tensor, batch: Batch) -> Tensor:
         if self.form == "unbiased":
-            # KL(logger ‖ π), as the logged actions are the logger's samples.
-            return (batch.log_propensity - batch.log_prob(logits)).mean(0)
-        # The poster's Σₐ (1/mₐ) Σ −p·log π, where mₐ rows of the batch logged action a.
+            return self.unbiased(batch.log_weight(logits)).mean(0)
+        # The poster's Σₐ (1/mₐ) Σ g, where mₐ rows of the batch logged action a.
         logged = self.space.encode(batch.action)
         peers = (logged * logged.sum(0)).sum(-1)
-        return (-self.log_p(batch).exp() * batch.log_prob(logits) / peers).sum(0)
+        return (self.per_action(batch.log_prob(logits), self.log_p(batch)) / peers).sum(0)
 
-    def log_p(self, batch: Batch) -> Tensor:
-        """log max(ν, p)."""
-        return batch.log_propensity.maximum(self.log_nu)
+    def per_action(self, log_pi: Tensor, log_p: Tensor) -> Tensor:
+        """The poster's g."""
+        raise NotImplementedError
+
+    def unbiased(self, log_w: Tensor) -> Tensor:
+        """A term whose mean over the logger's actions is the divergence itself."""
+        raise NotImplementedError
 
     @classmethod
     def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
         if settings["form"] == "per-action" and isinstance(log.space, MultiLabel):
             return "form: per-action needs actions that recur in a batch, and label sets rarely do"
         return super().declines(log, settings)
+
+
+@register
+class WceS2bl(S2bl):
+    """Truncated IPS on the rewarded rows, plus λ times KL(logger ‖ π) on all rows."""
+
+    name = "wce-s2bl"
+
+    def per_action(self, log_pi: Tensor, log_p: Tensor) -> Tensor:
+        return -log_p.exp() * log_pi
+
+    def unbiased(self, log_w: Tensor) -> Tensor:
+        return -log_w
+
+
+@register
+class KlS2bl(S2bl):
+    """Truncated IPS on the rewarded rows, plus λ times KL(π ‖ logger) on all rows."""
+
+    name = "kl-s2bl"
+
+    def per_action(self, log_pi: Tensor, log_p: Tensor) -> Tensor:
+        return log_pi.exp() * (log_pi - log_p)
+
+    def unbiased(self, log_w: Tensor) -> Tensor:
+        # 1 − w has mean 0. With it no term is negative, so leaving the log is not free.
+        return log_w.exp() * (log_w - 1) + 1
+
+
+@register
+class WceS2blK(WceS2bl):
+    """`wce-s2bl` without the rows that lack a reward."""
+
+    name = "wce-s2blk"
+    learns_without_costs = False
+
+
+@register
+class KlS2blK(KlS2bl):
+    """`kl-s2bl` without the rows that lack a reward."""
+
+    name = "kl-s2blk"
+    learns_without_costs = False

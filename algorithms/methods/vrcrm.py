@@ -1,41 +1,107 @@
-"""VRCRM: IPS, held near the logger by an adversarial estimate of their divergence."""
+"""VRCRM: IPS, held near the logger by their divergence d₂ = E[w²]."""
 
+import math
+from collections.abc import Callable, Mapping
 from itertools import islice
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from oplbench.algorithms.base import register
-from oplbench.algorithms.gradient import Baseline, GradientAlgorithm
+from oplbench.algorithms.base import Privilege, register
+from oplbench.algorithms.gradient import STOCHASTIC, Baseline, GradientAlgorithm
 from oplbench.algorithms.methods.ips import Ips
-from oplbench.algorithms.packed.logs import Batch, PackedLogs
-from oplbench.algorithms.packed.networks import ContextLayer, Dense
+from oplbench.algorithms.methods.vrcrm_critic import Critic, divergence_bound
+from oplbench.algorithms.packed.logs import Batch
 from oplbench.algorithms.packed.optimizers import Adam
 from oplbench.algorithms.settings import Choice, Float, Int
 
+_LARGEST = 1e12
 
-@register
-class Vrcrm(Ips):
-    """After each IPS step, pushes a critic's lower bound on d₂ − 1 back under a threshold."""
+Estimate = tuple[Tensor, Callable[[], Tensor]]
+"""d₂ − 1, and how to get it with a gradient for the policy, which is not always needed."""
 
-    name = "vrcrm"
+
+class DivergenceRegularised(Ips):
+    """The paper's two ways of training, whatever estimates the divergence."""
+
     citation = (
         "Wu and Wang, Variance regularized counterfactual risk minimization via variational "
         "divergence minimization, ICML 2018"
     )
 
-    optimizer = GradientAlgorithm.optimizer
+    optimizer = Choice("adam", STOCHASTIC)
     # At higher rates the two players swing widely, and the search picks a lucky swing.
     lr = GradientAlgorithm.lr.when(model="mlp", optimizer="adam", default=2e-3, search=(1e-3, 3e-3))
     baseline = Baseline("mean")
-    divergence_steps = Int(5, at_least=0, at_most=1000)
+    training = Choice("separate", ["separate", "joint"])
+    lam = Float(1, search=(0.03, 30), log=True, at_least=0).only_when(training="joint")
+    divergence_steps = Int(5, at_least=0, at_most=1000).only_when(training="separate")
     # d₂ grows with the number of actions that the logger explores, so unless a threshold is
     # given, it is a multiple of the logger's perplexity.
-    threshold = Float(None, at_least=0, optional=True)
+    threshold = Float(None, at_least=0, optional=True).only_when(training="separate")
     relative_threshold = Float(0.3, search=(0.03, 3), log=True, at_least=0).only_when(
         threshold=None
     )
-    divergence_lr = Float(3e-4, search=(1e-4, 1e-3), log=True, above=0)
+    divergence_lr = Float(3e-4, search=(1e-4, 1e-3), log=True, above=0).only_when(
+        training="separate"
+    )
+
+    def setup(self) -> None:
+        super().setup()
+        self.n = int(self.logs.each[0].known.sum())
+        self.everyone = torch.ones_like(self.lr, dtype=torch.bool)
+        self.noise = self.logs.random_streams("gumbel")
+        if self.training == "joint":
+            return
+        if self.threshold is None:
+            entropy = self.logs.per_member([-log.log_propensity.mean() for log in self.logs.each])
+            self.threshold = self.relative_threshold * entropy.exp()
+        self.divergence_solver = Adam(self.policy.parameters(), self.divergence_lr)
+        self.real = self.logs.batches("divergence", self.batch_size, rewarded=False)
+
+    def divergence(self, logits: Tensor, batch: Batch, noise: Tensor, where: Tensor) -> Estimate:
+        """Estimate d₂ − 1. An estimator that learns does so for the members in `where`."""
+        raise NotImplementedError
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        risk = super().loss(logits, batch)
+        if self.training == "separate":
+            return risk
+        # Eq. 5, with the root over d₂/N as Theorem 2 has it.
+        noise = self.logs.uniform(self.noise, len(batch))
+        estimate, with_gradient = self.divergence(logits, batch, noise, self.everyone)
+        self.record("divergence_estimate", estimate)
+        return risk + self.lam * ((with_gradient().clamp(min=0) + 1) / self.n).sqrt()
+
+    def step(self, batch: Batch) -> None:
+        """Algorithm 2."""
+        super().step(batch)
+        if self.training == "separate":
+            self.minimise_divergence()
+
+    def minimise_divergence(self) -> None:
+        """Algorithm 1."""
+        # Draw for every round now, so no member's stream depends on when its mates stop.
+        batches = list(islice(self.real, self.divergence_steps))
+        noises = [self.logs.uniform(self.noise, len(batch)) for batch in batches]
+        above = self.everyone
+        for batch, noise in zip(batches, noises, strict=True):
+            estimate, with_gradient = self.divergence(self.policy(batch), batch, noise, above)
+            if batch is batches[0]:
+                self.record("divergence_estimate", estimate)
+            above = above & (estimate >= self.threshold)
+            if not above.any():
+                break
+            self.divergence_solver.descend(with_gradient(), where=above)
+
+
+@register
+class Vrcrm(DivergenceRegularised):
+    """After each IPS step, pushes a critic's lower bound on d₂ − 1 back under a threshold."""
+
+    name = "vrcrm"
+
     gumbel = Choice("hard", ["hard", "soft"])
     gumbel_temperature = Float(1, above=0)
     critic_lr = Float(1e-2, above=0)
@@ -43,59 +109,47 @@ class Vrcrm(Ips):
 
     def setup(self) -> None:
         super().setup()
-        if self.threshold is None:
-            entropy = self.logs.per_member([-log.log_propensity.mean() for log in self.logs.each])
-            self.threshold = self.relative_threshold * entropy.exp()
         self.critic = Critic(self.logs, self.critic_width, standardize=self.standardize)
         self.critic_solver = Adam(self.critic.parameters(), self.critic_lr)
-        self.divergence_solver = Adam(self.policy.parameters(), self.divergence_lr)
-        self.real = self.logs.batches("divergence", self.batch_size, rewarded=False)
-        self.noise = self.logs.random_streams("gumbel")
 
-    def step(self, batch: Batch) -> None:
-        """Algorithm 2."""
-        super().step(batch)
-        self.minimise_divergence()
-
-    def minimise_divergence(self) -> None:
-        """Algorithm 1. The critic moves first, since a stale one passes any threshold."""
-        # Draw for every round now, so no member's stream depends on when its mates stop.
-        batches = list(islice(self.real, self.divergence_steps))
-        noises = [self.logs.uniform(self.noise, len(batch)) for batch in batches]
-        above = torch.ones_like(self.threshold, dtype=torch.bool)
-        for batch, noise in zip(batches, noises, strict=True):
-            real, fake = self.space.encode(batch.action), self.generate(batch, noise)
-            bound = divergence_bound(*self.critic(batch, real, fake.detach()))
-            self.critic_solver.descend(-bound, where=above)
-            if batch is batches[0]:
-                self.record("critic_divergence", bound)
-            above = above & (bound >= self.threshold)
-            if not above.any():
-                break
-            (on_fake,) = self.critic(batch, fake)
-            self.divergence_solver.descend(on_fake.mean(0), where=above)
-
-    def generate(self, batch: Batch, noise: Tensor) -> Tensor:
+    def divergence(self, logits: Tensor, batch: Batch, noise: Tensor, where: Tensor) -> Estimate:
         temperature, hard = self.gumbel_temperature[:, None], self.gumbel == "hard"
-        return self.space.relaxed_sample(self.policy(batch), noise, temperature, hard=hard)
+        real = self.space.encode(batch.action)
+        fake = self.space.relaxed_sample(logits, noise, temperature, hard=hard)
+        bound = divergence_bound(*self.critic(batch, real, fake.detach()))
+        # The critic learns in every round, since a stale one would pass any threshold.
+        self.critic_solver.descend(-bound, where=where)
+
+        def with_gradient() -> Tensor:
+            on_fake: Tensor = self.critic(batch, fake)[0].mean(0)
+            return bound.detach() + (on_fake - on_fake.detach())
+
+        return bound, with_gradient
 
 
-def divergence_bound(on_real: Tensor, on_fake: Tensor) -> Tensor:
-    """F = E_π[T] − E_logger[f*(T)], where f(t) = t² − 1. At T = 2w it equals d₂ − 1."""
-    return on_fake.mean(0) - (on_real.square() / 4 + 1).mean(0)
+@register
+class VrcrmExact(DivergenceRegularised):
+    """VRCRM without a critic: d₂ in closed form, or estimated from the propensities."""
+
+    name = "vrcrm-exact"
+    uses = ("logger",)
+
+    estimator = Choice("closed-form", ["closed-form", "sample"])
+
+    def divergence(self, logits: Tensor, batch: Batch, noise: Tensor, where: Tensor) -> Estimate:
+        if self.estimator == "sample":
+            # Not mean(w²) − 1, which a policy could shrink by leaving the log.
+            value = batch.log_weight(logits, clip=_LARGEST**0.5).expm1().square().mean(0)
+        else:
+            value = _tamed_expm1(self.space.log_d2(logits, batch.logger_logits)).mean(0)
+        return value, lambda: value
+
+    @classmethod
+    def privileges(cls, settings: Mapping[str, Any]) -> tuple[Privilege, ...]:
+        return cls.uses if settings["estimator"] == "closed-form" else ()
 
 
-class Critic(nn.Module):
-    """T(x, y): one hidden layer on the features and the encoded action."""
-
-    def __init__(self, logs: PackedLogs, width: int, *, standardize: bool) -> None:
-        super().__init__()
-        self.context = ContextLayer(logs, width, "critic context", standardize=standardize)
-        self.action = Dense(logs, logs.space.size, width, "critic action")
-        self.output = Dense(logs, width, 1, "critic output")
-        # T = 2 is right while the policy is the logger.
-        nn.init.constant_(self.output.bias, 2)
-
-    def forward(self, batch: Batch, *actions: Tensor) -> list[Tensor]:
-        context = self.context(batch)
-        return [self.output((context + self.action(y)).relu_())[..., 0] for y in actions]
+def _tamed_expm1(log_d2: Tensor) -> Tensor:
+    """d₂ − 1, but past 10¹² linear in log d₂: under a sharp logger d₂ overflows any float."""
+    limit = math.log(_LARGEST)
+    return log_d2.clamp(max=limit).expm1() + _LARGEST * (log_d2 - limit).relu()

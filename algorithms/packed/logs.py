@@ -4,6 +4,7 @@ Tensors that methods see have rows first and members second. In memory the rows 
 is the order that the batched matrix products read and write.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -32,6 +33,7 @@ class PackedLogs:
         per_log: int,
         baseline: str | float,
         device: torch.device,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         first = logs[0]
         if any(log.contexts is not first.contexts for log in logs):
@@ -39,7 +41,7 @@ class PackedLogs:
         self.each = list(logs)
         """The logs themselves, for statistics that `per_member` then spreads."""
         self.space = first.space
-        self.device = device
+        self.device, self.dtype = device, dtype
         self.members = len(logs) * per_log
         self._seeds, self._per_log = list(seeds), per_log
         self._table = FeatureTable(first.contexts, device)
@@ -77,6 +79,10 @@ class PackedLogs:
         """One unshuffled pass, for statistics of the whole log."""
         return self._cut(self._rows(rewarded), size)
 
+    def whole(self, *, rewarded: bool) -> "Batch":
+        """All rows, or all `rewarded` ones, as one batch."""
+        return Batch(self, as_tensor(self._rows(rewarded), self.device))
+
     def _rows(self, rewarded: bool) -> Array:
         picked = self._columns["known"].cpu().numpy() | (not rewarded)
         counts = picked.reshape(len(self.each), -1).sum(1)
@@ -94,7 +100,7 @@ class PackedLogs:
 
     def _stack(self, per_log: Sequence[float] | Sequence[Array]) -> Tensor:
         stacked = torch.from_numpy(np.array(per_log))
-        return stacked.to(self.device, torch.float32 if stacked.is_floating_point() else None)
+        return stacked.to(self.device, self.dtype if stacked.is_floating_point() else None)
 
     @cached_property
     def _logger_logits(self) -> Tensor:
@@ -162,10 +168,13 @@ class Batch:
 
     def weight(self, logits: Tensor, clip: Tensor | float | None = None) -> Tensor:
         """The importance weight min(π/p, clip), clipped in log space so it cannot overflow."""
+        return self.log_weight(logits, clip).exp()
+
+    def log_weight(self, logits: Tensor, clip: Tensor | float | None = None) -> Tensor:
         log_weight = self.log_prob(logits) - self.log_propensity
-        if clip is not None:
-            log_weight = log_weight.clamp(max=torch.as_tensor(clip, device=logits.device).log())
-        return log_weight.exp()
+        if clip is None:
+            return log_weight
+        return log_weight.clamp(max=clip.log() if isinstance(clip, Tensor) else math.log(clip))
 
     @cached_property
     def _inputs(self) -> Inputs:

@@ -53,12 +53,15 @@ class ContextLayer(_Affine):
         members, outputs, width = self.weight.shape
         weight, bias = self.weight.view(len(inputs), -1, width), self.bias.view(len(inputs), -1, 1)
         if isinstance(inputs, Tensor):
+            inputs = inputs.to(weight.dtype)
             if self._moments:
                 mean, scale = self._moments
                 inputs = (inputs - mean).mul_(scale)
             values = torch.baddbmm(bias, weight, inputs.mT)
         else:
-            products = [torch.sparse.mm(x, w.T).T for x, w in zip(inputs, weight, strict=True)]
+            products = [
+                torch.sparse.mm(x.to(w), w.T).T for x, w in zip(inputs, weight, strict=True)
+            ]
             values = torch.stack(products) + bias
         return values.view(members, outputs, -1).permute(2, 0, 1)
 

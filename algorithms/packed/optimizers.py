@@ -14,7 +14,7 @@ class Optimizer(ABC):
         self, parameters: Iterable[Tensor], lr: Tensor, weight_decay: Tensor | None = None
     ) -> None:
         self._parameters = list(parameters)
-        self._lr = lr
+        self.lr = lr
         self._decay = weight_decay if weight_decay is not None and weight_decay.any() else None
 
     def descend(self, loss: Tensor) -> None:
@@ -27,9 +27,9 @@ class Optimizer(ABC):
     def _update(self, gradients: Sequence[Tensor]) -> None: ...
 
     def _gradients(self, loss: Tensor) -> list[Tensor]:
-        if loss.shape != self._lr.shape:
+        if loss.shape != self.lr.shape:
             raise ValueError(
-                f"a loss should hold one value for each member, shape {tuple(self._lr.shape)}, "
+                f"a loss should hold one value for each member, shape {tuple(self.lr.shape)}, "
                 f"not {tuple(loss.shape)}; average over the rows alone, with .mean(0)"
             )
         # A NaN in the sum harms nobody: each member's gradient is that of its own term.
@@ -65,10 +65,10 @@ class Adam(Optimizer):
         self._in_step = False
         gradients = self._gradients(loss)
         with torch.no_grad():
-            moving = torch.ones_like(self._lr, dtype=torch.bool) if where is None else where
+            moving = torch.ones_like(self.lr, dtype=torch.bool) if where is None else where
             # Zero times an infinite gradient would not be zero.
             gradients = [g.where(_along(moving, g), 0) for g in gradients]
-            return self._update_some(gradients, moving.to(self._lr.dtype))
+            return self._update_some(gradients, moving.to(self.lr.dtype))
 
     def _update(self, gradients: Sequence[Tensor]) -> None:
         # PyTorch's fused kernel is three times as fast as separate operations, but takes one
@@ -89,7 +89,7 @@ class Adam(Optimizer):
             amsgrad=False,
             maximize=False,
         )
-        self._apply(self._lr, self._lr)
+        self._apply(self.lr, self.lr)
 
     def _update_some(self, gradients: Sequence[Tensor], moving: Tensor) -> None:
         self._steps += moving
@@ -103,7 +103,7 @@ class Adam(Optimizer):
             square.lerp_(torch.square(gradient, out=move), _along((1 - self._BETA2) * moving, mean))
             torch.sqrt(square, out=move).add_(_along(self._EPSILON * second, mean))
             torch.div(mean, move, out=move)
-        self._apply(self._lr * moving, -self._lr * moving * second / first)
+        self._apply(self.lr * moving, -self.lr * moving * second / first)
 
     def _apply(self, lr: Tensor, scale: Tensor) -> None:
         for parameter, move in zip(self._parameters, self._moves, strict=True):
@@ -125,7 +125,7 @@ class Adagrad(Optimizer):
         for parameter, raw, total in zip(self._parameters, gradients, self._sums, strict=True):
             gradient = self._penalised(raw, parameter)
             total.addcmul_(gradient, gradient)
-            parameter.addcmul_(total.rsqrt().mul_(gradient), _along(self._lr, parameter), value=-1)
+            parameter.addcmul_(total.rsqrt().mul_(gradient), _along(self.lr, parameter), value=-1)
 
 
 class Sgd(Optimizer):
@@ -142,7 +142,7 @@ class Sgd(Optimizer):
             self._parameters, gradients, self._velocities, strict=True
         ):
             speed.mul_(0.9).add_(self._penalised(raw, parameter))
-            parameter.addcmul_(speed, _along(self._lr, parameter), value=-1)
+            parameter.addcmul_(speed, _along(self.lr, parameter), value=-1)
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Adam, "adagrad": Adagrad, "sgd": Sgd}

@@ -29,16 +29,7 @@ def train(
     judge: Judge | None = None,
 ) -> PolicyNetwork:
     """Train a pack. `members` holds their settings, log by log, equally many for each."""
-    shared = shared_settings(method, members[0])
-    if len(members) % len(logs) or any(shared_settings(method, m) != shared for m in members):
-        raise ValueError("a pack's members should share a shape and spread evenly over its logs")
-    own = {
-        name: torch.tensor([member[name] for member in members], device=device)
-        for name in members[0].keys() - shared.keys()
-    }
-    packed = PackedLogs(logs, seeds, len(members) // len(logs), shared["baseline"], device)
-    algorithm = method({**shared, **own}, packed)
-
+    algorithm = assemble(method, logs, seeds, members, device)
     running = torch.ones(len(members), dtype=torch.bool)
     best = torch.full((len(members),), torch.inf, dtype=torch.float64)
     waited = torch.zeros(len(members), dtype=torch.int64)
@@ -54,6 +45,34 @@ def train(
         if not running.any():
             break
     return algorithm.policy
+
+
+def assemble(
+    method: type[GradientAlgorithm],
+    logs: Sequence[BanditLog],
+    seeds: Sequence[int],
+    members: Sequence[Mapping[str, Any]],
+    device: torch.device,
+) -> GradientAlgorithm:
+    """The pack before its first step."""
+    shared = shared_settings(method, members[0])
+    if len(members) % len(logs) or any(shared_settings(method, m) != shared for m in members):
+        raise ValueError("a pack's members should share a shape and spread evenly over its logs")
+    if len(members) > 1 and trains_alone(method, shared):
+        raise ValueError("such trials train in packs of one")
+    # L-BFGS's line search overflows in float32.
+    dtype = torch.float64 if shared["optimizer"] == "lbfgs" else torch.float32
+    own = {
+        name: torch.tensor([member[name] for member in members], dtype=dtype, device=device)
+        for name in members[0].keys() - shared.keys()
+    }
+    packed = PackedLogs(logs, seeds, len(members) // len(logs), shared["baseline"], device, dtype)
+    return method({**shared, **own}, packed)
+
+
+def trains_alone(method: type[Algorithm], settings: Mapping[str, Any]) -> bool:
+    """Whether such a trial needs a pack to itself."""
+    return not issubclass(method, GradientAlgorithm) or settings["optimizer"] == "lbfgs"
 
 
 def shared_settings(method: type[Algorithm], settings: Mapping[str, Any]) -> dict[str, Any]:

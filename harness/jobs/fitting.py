@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oplbench.algorithms.base import Algorithm, Policy
+from oplbench.algorithms.base import Algorithm, Policy, Privilege
 from oplbench.algorithms.gradient import GradientAlgorithm
 from oplbench.algorithms.methods.references import Logger
 from oplbench.algorithms.packed.features import FeatureTable
@@ -54,7 +54,8 @@ class Bench:
             self.target,
             self.device,
         )
-        logs = [self._visible_to(method, logs.train) for logs in self.seeds]
+        uses = method.privileges(members[0])
+        logs = [self._visible(logs.train, uses) for logs in self.seeds]
         if issubclass(method, GradientAlgorithm):
             return self._train(method, logs, members, scorer)
         (only,), (settings,), contexts = self.seeds, members, scorer.contexts[0].cpu().numpy()
@@ -68,9 +69,9 @@ class Bench:
         tables = self.data.train_features[contexts], self.data.test_features
         return self._score_once(scorer, *(_logits(policy, x, self.data.space) for x in tables))
 
-    def _visible_to(self, method: type[Algorithm], log: BanditLog) -> BanditLog:
-        shown = labels_as_log(self.data, log.context) if "labels" in method.uses else log
-        return replace(shown, logger_logits=log.logger_logits if "logger" in method.uses else None)
+    def _visible(self, log: BanditLog, uses: Sequence[Privilege]) -> BanditLog:
+        shown = labels_as_log(self.data, log.context) if "labels" in uses else log
+        return replace(shown, logger_logits=log.logger_logits if "logger" in uses else None)
 
     def _train(
         self,

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from oplbench.algorithms.gradient import GradientAlgorithm
 from oplbench.algorithms.packed.networks import count_weights
-from oplbench.algorithms.packed.trainer import shared_settings
+from oplbench.algorithms.packed.trainer import shared_settings, trains_alone
 from oplbench.common.hashing import canonical_json
 from oplbench.harness.campaign.cells import Cell, Trial
 from oplbench.harness.search.proposals import Settings
@@ -56,7 +55,7 @@ def _limit(trial: Trial) -> int:
 
 
 def _members_within(budget: int, cell: Cell, settings: Settings) -> int:
-    if not issubclass(cell.method, GradientAlgorithm):
+    if trains_alone(cell.method, settings):
         return 1
     return max(1, min(MAX_MEMBERS, budget // count_weights(cell.problem.kind, settings)))
 

@@ -1,16 +1,23 @@
 """Each method's objective, against enumeration or a value worked out on paper."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import minimize
+from scipy.special import softmax
 
 from oplbench import UserError
-from oplbench.algorithms import Adam
+from oplbench.algorithms.methods.banditnet import BanditNet
+from oplbench.algorithms.methods.bayesian_crm import BayesianCrm
 from oplbench.algorithms.methods.ips import Ips, percentile_clip
-from oplbench.algorithms.methods.poem import Poem, lambda_star
-from oplbench.algorithms.methods.references import Supervised
-from oplbench.algorithms.methods.s2bl import WceS2bl
-from oplbench.algorithms.methods.vrcrm import Vrcrm, divergence_bound
+from oplbench.algorithms.methods.poem import NormPoem, Poem, lambda_star
+from oplbench.algorithms.methods.references import Clone, Constant
+from oplbench.algorithms.methods.s2bl import KlS2bl, KlS2blK, WceS2bl, WceS2blK
+from oplbench.algorithms.methods.vrcrm import Vrcrm, VrcrmExact
+from oplbench.algorithms.methods.vrcrm_critic import divergence_bound
 from oplbench.datasets import BanditLog, Categorical, MultiLabel
 from support import all_actions, instantiate, probability_of
 
@@ -35,7 +42,9 @@ def make_log(space, action, propensity, cost, context=None):
 def exhaustive_log(space):
     """One context whose four actions appear exactly as often as the logger takes them."""
     rows = np.repeat(np.arange(4), COUNTS)
-    return make_log(space, all_actions(space).numpy()[rows], COUNTS[rows] / 12, COSTS[rows])
+    log = make_log(space, all_actions(space).numpy()[rows], COUNTS[rows] / 12, COSTS[rows])
+    # On two labels, the counts are those of independent labels that are on 3/4 and 2/3 of the time.
+    return replace(log, logger_logits=np.log([COUNTS if space.size == 4 else [3, 2]]))
 
 
 def with_policy(method, log, **settings):
@@ -47,6 +56,15 @@ def with_policy(method, log, **settings):
     policy = np.array([probability_of(log.space, logits, a) for a in all_actions(log.space)])
     (batch,) = algorithm.logs.in_order(rewarded=False)
     return algorithm, policy, batch
+
+
+def learnt(method, log, epochs, **settings):
+    """The probabilities of all actions in the first row's context, after training."""
+    algorithm = instantiate(method, log, **settings)
+    for _ in range(epochs):
+        algorithm.epoch()
+    logits = algorithm.policy(algorithm.logs.whole(rewarded=False))[0, 0].detach()
+    return np.array([probability_of(log.space, logits, a) for a in all_actions(log.space)])
 
 
 def loss_of(algorithm, batch):
@@ -111,19 +129,101 @@ def test_poems_bound_touches_its_objective_at_the_anchor_and_lies_above_it_elsew
         assert loss_of(algorithm, batch) > objective()
 
 
+def poem_objective(policy, lam):
+    u = np.repeat((COSTS - 1) * policy * 12 / COUNTS, COUNTS)
+    return u.mean() + lam * u.std(ddof=1) / 12**0.5
+
+
+def norm_poem_objective(policy, lam):
+    weight, cost = np.repeat(policy * 12 / COUNTS, COUNTS), np.repeat(COSTS, COUNTS)
+    risk = weight @ cost / weight.sum()
+    return risk - 1 + lam * (((cost - risk) ** 2 @ weight**2) / weight.sum() ** 2) ** 0.5
+
+
 @pytest.mark.parametrize("space", SPACES)
-def test_supervised_loss_is_the_cross_entropy(space):
-    algorithm, policy, batch = with_policy(Supervised, exhaustive_log(space))
+@pytest.mark.parametrize(
+    ("method", "objective"), [(Poem, poem_objective), (NormPoem, norm_poem_objective)]
+)
+def test_under_lbfgs_the_loss_is_the_papers_objective(method, objective, space):
+    log = exhaustive_log(space)
+    algorithm, policy, batch = with_policy(method, log, optimizer="lbfgs", clip=1e6, kappa=0.2)
+    assert loss_of(algorithm, batch).item() == pytest.approx(
+        objective(policy, 0.2 * lambda_star(log))
+    )
+
+
+def test_lbfgs_finds_the_optimum_that_a_simplex_search_does():
+    log = exhaustive_log(Categorical(4))
+    best = minimize(
+        lambda logits: poem_objective(softmax([0, *logits]), 0.2 * lambda_star(log)),
+        np.zeros(3),
+        method="Nelder-Mead",
+        options={"xatol": 1e-8, "fatol": 1e-12},
+    )
+    found = learnt(Poem, log, 4, optimizer="lbfgs", clip=1e6, kappa=0.2)
+    assert found == pytest.approx(softmax([0, *best.x]), abs=1e-3)
+    assert found.max() < 0.9
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize(
+    ("settings", "b"),
+    [({}, 1 / 3), ({"offset": -0.5}, 1 / 6), ({"offset": 1}, 1.05), ({"translation": 0.9}, 0.9)],
+)
+def test_banditnet_is_ips_on_scaled_and_translated_costs(space, settings, b):
+    log = exhaustive_log(space)
+    algorithm, policy, batch = with_policy(
+        BanditNet, replace(log, cost=5 * log.cost, max_cost=5), **settings
+    )
+    assert loss_of(algorithm, batch).item() == pytest.approx(policy @ COSTS - b, abs=1e-6)
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("objective", ["ips", "wnll"])
+def test_bayesian_crm_starts_as_the_logger_and_pays_for_leaving_it(space, objective):
+    log, logger = exhaustive_log(space), COUNTS / 12
+    settings = {
+        "objective": objective,
+        "nu": 0.2,
+        "lam": 0.5,
+        "prior_epochs": 300,
+        "prior_lr": 0.05,
+    }
+    assert learnt(BayesianCrm, log, 0, **settings) == pytest.approx(logger, abs=1e-3)
+    algorithm = instantiate(BayesianCrm, log, **settings)
+    with torch.no_grad():
+        algorithm.policy.first.bias[0, 0] += 2
+    batch = algorithm.logs.whole(rewarded=True)
+    logits = algorithm.policy(batch)[0, 0].detach()
+    policy = np.array([probability_of(space, logits, action) for action in all_actions(space)])
+    gain = logger * (1 - COSTS) / np.maximum(logger, 0.2)
+    risk = -gain @ (policy if objective == "ips" else np.log(policy))
+    assert loss_of(algorithm, batch).item() == pytest.approx(risk + 0.5 * 4, rel=1e-5)
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_the_constant_action_is_the_cheapest_of_all(space):
+    log, actions = exhaustive_log(space), all_actions(space)
+    costs = space.cost(actions[:, None], torch.tensor(log.action)).mean(1)
+    found = Constant({}).fit(log)(np.zeros((2, 1)))
+    assert found.tolist() == [space.encode(actions[costs.argmin()]).tolist()] * 2
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_cloning_and_the_skyline_minimise_the_cross_entropy(space):
+    algorithm, policy, batch = with_policy(Clone, exhaustive_log(space))
     assert loss_of(algorithm, batch).item() == pytest.approx(-COUNTS / 12 @ np.log(policy))
 
 
 @pytest.mark.parametrize("space", SPACES)
-def test_unbiased_wce_is_truncated_ips_plus_the_true_reverse_kl(space):
+@pytest.mark.parametrize("method", [WceS2bl, KlS2bl])
+def test_unbiased_s2bl_is_truncated_ips_plus_the_true_kl(method, space):
     settings = {"form": "unbiased", "lam": 0.7, "nu": 0.2}
-    algorithm, policy, batch = with_policy(WceS2bl, exhaustive_log(space), **settings)
+    algorithm, policy, batch = with_policy(method, exhaustive_log(space), **settings)
     logger = COUNTS / 12
     risk = (logger * policy / np.maximum(logger, 0.2)) @ (COSTS - 1)
-    kl = logger @ np.log(logger / policy)
+    p, q = (logger, policy) if method is WceS2bl else (policy, logger)
+    kl = p @ np.log(p / q)
     assert loss_of(algorithm, batch).item() == pytest.approx(risk + 0.7 * kl, abs=1e-6)
 
 
@@ -133,16 +233,29 @@ def two_context_log(cost):
     return make_log(Categorical(2), action, propensity, cost, context=[0] * 5 + [1] * 5)
 
 
-@pytest.mark.parametrize(("form", "favourite"), [("per-action", 16 / 17), ("unbiased", 0.8)])
-def test_the_posters_wce_sharpens_the_logger_where_the_unbiased_form_clones_it(form, favourite):
+@pytest.mark.parametrize(
+    ("method", "form", "favourite"),
+    [
+        (WceS2bl, "per-action", 16 / 17),
+        (KlS2bl, "per-action", 0.480),
+        (WceS2bl, "unbiased", 0.8),
+        (KlS2bl, "unbiased", 0.8),
+    ],
+)
+def test_only_the_unbiased_forms_have_their_minimum_at_the_logger(method, form, favourite):
     # Two rewards, both equal to the baseline: all that is learnt comes from rows without any.
     log = two_context_log([1.0, 1.0] + [np.nan] * 8)
-    algorithm = instantiate(WceS2bl, log, form=form, lam=1, lr=0.05)
-    for _ in range(300):
-        algorithm.epoch()
-    (batch,) = algorithm.logs.in_order(rewarded=False)
-    found = algorithm.policy(batch).softmax(-1)[[0, 9], 0].diagonal()
-    assert found.tolist() == pytest.approx([favourite] * 2, abs=1e-3)
+    assert learnt(method, log, 300, form=form, lam=1, lr=0.05)[0] == pytest.approx(
+        favourite, abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(("full", "known_only"), [(WceS2bl, WceS2blK), (KlS2bl, KlS2blK)])
+def test_the_k_variants_are_the_full_methods_on_the_rewarded_rows(full, known_only):
+    log = two_context_log([0.0, np.nan, np.nan, 0.0, 1.0] * 2)
+    found = learnt(known_only, log, 20, batch_size=4)
+    assert np.array_equal(found, learnt(full, log.select(log.known), 20, batch_size=4))
+    assert not np.array_equal(found, learnt(full, log, 20, batch_size=4))
 
 
 def test_per_action_wce_on_paper():
@@ -174,16 +287,50 @@ def test_the_divergence_bound_is_tight_at_twice_the_weight_and_lower_elsewhere()
         assert divergence_bound(critic[real], critic[fake]) < d2 - 1
 
 
+def estimate_divergence(algorithm, batch):
+    noise = algorithm.logs.uniform(algorithm.noise, len(batch))
+    return algorithm.divergence(algorithm.policy(batch), batch, noise, algorithm.everyone)[0]
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("estimator", ["closed-form", "sample"])
+def test_without_a_critic_the_divergence_is_exact_and_joint_training_is_equation_5(
+    space, estimator
+):
+    settings = {"estimator": estimator, "training": "joint", "lam": 3, "clip": 1e6}
+    algorithm, policy, batch = with_policy(VrcrmExact, exhaustive_log(space), **settings)
+    d2 = policy**2 @ (12 / COUNTS)
+    assert estimate_divergence(algorithm, batch).item() == pytest.approx(d2 - 1, rel=1e-5)
+    wanted = policy @ COSTS - 1 / 3 + 3 * (d2 / 12) ** 0.5
+    assert loss_of(algorithm, batch).item() == pytest.approx(wanted, rel=1e-5)
+    assert VrcrmExact.privileges(settings) == (("logger",) if estimator == "closed-form" else ())
+
+
+def test_a_divergence_beyond_any_float_still_has_a_gradient():
+    log = replace(exhaustive_log(MultiLabel(2)), logger_logits=[[900, -900]])
+    algorithm, _, batch = with_policy(VrcrmExact, log)
+    (gradient,) = torch.autograd.grad(
+        estimate_divergence(algorithm, batch), algorithm.policy.first.bias
+    )
+    assert gradient.flatten().sign().tolist() == [-1, 1]
+    assert gradient.square().isfinite().all()
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_joint_training_with_a_critic_ends_near_equation_5s_optimum(space):
+    log = exhaustive_log(space).select(np.tile(np.arange(12), 40))
+    settings = {"training": "joint", "lam": 12, "clip": 100, "lr": 0.004, "batch_size": 480}
+    exact, adversarial = (learnt(method, log, 700, **settings) for method in (VrcrmExact, Vrcrm))
+    assert adversarial == pytest.approx(exact, abs=0.07)
+    assert np.abs(exact - COUNTS / 12).max() > 0.1
+    assert exact.max() < 0.7
+
+
 @pytest.mark.parametrize("space", SPACES)
 def test_the_critic_finds_the_true_divergence(space):
     log = exhaustive_log(space)
     algorithm, policy, batch = with_policy(Vrcrm, log.select(np.tile(np.arange(12), 80)))
-    solver, real = Adam(algorithm.critic.parameters(), torch.tensor([0.01])), batch.action
-    bounds = []
-    for _ in range(400):
-        fake = algorithm.generate(batch, algorithm.logs.uniform(algorithm.noise, len(batch)))
-        bounds.append(divergence_bound(*algorithm.critic(batch, space.encode(real), fake.detach())))
-        solver.descend(-bounds[-1])
+    bounds = [estimate_divergence(algorithm, batch) for _ in range(400)]
     truth = (policy**2 / (COUNTS / 12)).sum() - 1
     assert torch.cat(bounds[-150:]).mean().item() == pytest.approx(truth, rel=0.05)
 
@@ -194,19 +341,14 @@ def test_the_default_threshold_is_a_multiple_of_the_loggers_perplexity():
 
 
 @pytest.mark.parametrize("space", SPACES)
-def test_vrcrm_keeps_the_true_divergence_near_its_threshold_and_is_ips_below_it(space):
+@pytest.mark.parametrize("method", [Vrcrm, VrcrmExact])
+def test_vrcrm_keeps_the_true_divergence_near_its_threshold_and_is_ips_below_it(method, space):
     log = exhaustive_log(space).select(np.tile(np.arange(12), 40))
 
-    def learn(method, **settings):
-        shared = {"optimizer": "adam", "baseline": "mean", "lr": 0.02, "batch_size": 240}
-        algorithm = instantiate(method, log, clip=100, **shared, **settings)
-        for _ in range(200):
-            algorithm.epoch()
-        logits = algorithm.policy(algorithm.logs.in_order(rewarded=False)[0])[0, 0].detach()
-        return np.array([probability_of(space, logits, action) for action in all_actions(space)])
-
-    plain, held = learn(Ips), learn(Vrcrm, threshold=1, divergence_lr=0.01)
-    assert np.array_equal(learn(Vrcrm, threshold=1e9), plain)
+    shared = {"optimizer": "adam", "baseline": "mean", "lr": 0.02, "batch_size": 240, "clip": 100}
+    learn = partial(learnt, log=log, epochs=200, **shared)
+    plain, held = learn(Ips), learn(method, threshold=1, divergence_lr=0.01)
+    assert np.array_equal(learn(method, threshold=1e9), plain)
     # Left alone, IPS puts all mass on the free action, where d₂ − 1 = 5.
     assert (plain**2 @ (12 / COUNTS) - 1) > 4.5
     assert 0.5 < (held**2 @ (12 / COUNTS) - 1) < 1.3

@@ -34,7 +34,7 @@ def test_curves_carry_the_campaigns_names_and_what_the_method_recorded(toy, lake
         [s, e] for s in (0, 1) for e in (1, 2, 3)
     ]
     assert set(curves["algorithm"]) == {"mine"}
-    assert curves[["train_loss", "train_critic_divergence", "expected_cost"]].notna().all().all()
+    assert curves[["train_loss", "train_divergence_estimate", "expected_cost"]].notna().all().all()
     assert len(Lake(lake).curves()) == 6
 
 

@@ -1,0 +1,59 @@
+"""Bayesian CRM: a linear policy held near the logger in the space of weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oplbench.algorithms.base import register
+from oplbench.algorithms.gradient import STOCHASTIC
+from oplbench.algorithms.methods.truncated import Truncated
+from oplbench.algorithms.packed.logs import Batch
+from oplbench.algorithms.packed.optimizers import Adam
+from oplbench.algorithms.settings import Choice, Float, Int
+from oplbench.datasets.log import LogKind
+
+
+@register
+class BayesianCrm(Truncated):
+    """Minimises a truncated risk plus λ‖θ − θ₀‖², where θ₀ imitates the logged actions."""
+
+    name = "bayesian-crm"
+    citation = "London and Sandler, Bayesian counterfactual risk minimization, ICML 2019"
+
+    optimizer = Choice("adagrad", STOCHASTIC)
+    objective = Choice("ips", ["ips", "wnll"])
+    nu = Truncated.nu.when(space="categorical", default=1e-2)
+    lam = Float(1e-5, search=(1e-8, 1e-2), log=True, at_least=0)
+    prior_epochs = Int(20, at_least=1, at_most=100_000)
+    prior_lr = Float(1e-2, above=0)
+
+    def setup(self) -> None:
+        """Fit θ₀, which needs no rewards, and leave the policy there."""
+        super().setup()
+        solver = Adam(self.policy.parameters(), self.prior_lr)
+        epochs = self.logs.epochs("prior", self.batch_size, rewarded=False)
+        for done in range(self.prior_epochs):
+            # A falling rate lets the fit settle.
+            solver.lr = self.prior_lr * (1 - done / self.prior_epochs)
+            for batch in next(epochs):
+                solver.descend(-batch.log_prob(self.policy(batch)).mean(0))
+        self.prior = self.weights().detach()
+
+    def weights(self) -> Tensor:
+        return torch.cat([weight.flatten(1) for weight in self.policy.parameters()], dim=1)
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        if self.objective == "ips":
+            risk = self.truncated_ips(logits, batch)
+        else:
+            # mean(−r·log π / max(ν, p)), which is convex.
+            risk = (batch.cost * batch.log_prob(logits) / self.log_p(batch).exp()).mean(0)
+        return risk + self.lam * (self.weights() - self.prior).square().sum(1)
+
+    @classmethod
+    def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
+        if settings["model"] != "linear":
+            return "its bound, and its distance between weights, are for linear policies"
+        return super().declines(log, settings)

@@ -1,0 +1,76 @@
+"""What holds for every built-in method, in each of its modes."""
+
+import pytest
+import torch
+
+import oplbench
+from oplbench.algorithms import GradientAlgorithm
+from oplbench.algorithms.base import ALGORITHMS, search_space
+from oplbench.algorithms.packed.features import FeatureTable
+from oplbench.algorithms.packed.trainer import train, trains_alone
+from support import CPU, KINDS, run_here, small, toy_data, toy_logs
+
+MODES = [
+    *({"algorithm": name} for name in ALGORITHMS.all()),
+    *({"algorithm": name, "optimizer": "lbfgs"} for name in ("ips", "poem", "supervised")),
+    {"algorithm": "vrcrm", "training": "joint"},
+    {"algorithm": "vrcrm-exact", "training": "joint"},
+    {"algorithm": "vrcrm-exact", "estimator": "sample"},
+    {"algorithm": "bayesian-crm", "objective": "wnll"},
+]
+REFERENCES = {"logger", "clone", "constant"}
+
+
+def label(mode):
+    return " ".join(mode.values())
+
+
+def split(mode):
+    return ALGORITHMS[mode["algorithm"]], {k: v for k, v in mode.items() if k != "algorithm"}
+
+
+def is_packed(mode):
+    method, given = split(mode)
+    log = toy_logs(toy_data("categorical"))[0]
+    return not trains_alone(method, search_space(method, given, log.kind).defaults)
+
+
+@pytest.mark.parametrize("gpu", [0, pytest.param(1, marks=pytest.mark.gpu)])
+def test_every_learner_beats_the_logger_with_half_the_rewards_missing(toy, classes, lake, gpu):
+    def entry(mode):
+        trains = issubclass(ALGORITHMS[mode["algorithm"]], GradientAlgorithm)
+        epochs = 2 if trains and not is_packed(mode) else 15
+        return {"name": label(mode), **mode, **({"epochs": epochs} if trains else {})}
+
+    keys = small(
+        toy,
+        datasets=[toy, classes],
+        logging={"fraction": 0.1, "reward_rate": 0.5, "replay": 8},
+        algorithms=[*map(entry, MODES)],
+        seeds=1,
+        search={"trials": 4},
+        resources={"gpu": gpu},
+    )
+    assert run_here(keys, lake).complete
+    frame = oplbench.table("small", lake=lake, metrics="cost_ratio").frame
+    assert (frame["note"] == "").all()
+    ratios = frame.groupby("algorithm")["mean"].max()
+    assert ratios["clone"] == pytest.approx(1, abs=0.1)
+    assert ratios.drop(list(REFERENCES))[lambda ratio: ratio > 0.9].to_dict() == {}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("mode", [*filter(is_packed, MODES)], ids=label)
+def test_a_member_learns_the_same_packed_as_alone(mode, kind):
+    data, (method, given) = toy_data(kind), split(mode)
+    logs = [toy_logs(data, seed, reward_rate=0.6)[0] for seed in (0, 1)]
+    space = search_space(method, {**given, "epochs": 2, "batch_size": 50}, logs[0].kind)
+    lowest = {**space.defaults, **{name: span.low for name, span in space.searched.items()}}
+    members = [space.defaults, lowest] * 2
+    table = FeatureTable(data.test_features, CPU)
+    packed = train(method, logs, [0, 1], members, CPU).predict(table)
+    assert not torch.allclose(packed[:, 2], packed[:, 3], atol=1e-3)
+    for member in (1, 2):
+        seed = member // 2
+        alone = train(method, [logs[seed]], [seed], [members[member]], CPU).predict(table)
+        torch.testing.assert_close(packed[:, member], alone[:, 0], atol=1e-4, rtol=1e-3)
