@@ -32,7 +32,7 @@ class Libsvm(Adapter):
     train: CampaignPath
     test: CampaignPath
     multilabel: bool | None = None
-    """Unless given: true if any row has several labels."""
+    """Unless given: true if any training row has several labels."""
     features: Annotated[Whole, Field(ge=1, le=MAX_FEATURES)] | None = None
     """Unless given: as many as the largest index needs."""
     keep_labels: Annotated[list[Whole], Field(min_length=1)] | None = None
@@ -48,7 +48,7 @@ class Libsvm(Adapter):
         ids: set[float] = set().union(*rows)
         multilabel = self.multilabel
         if multilabel is None:
-            multilabel = bool(self.keep_labels) or any(len(labels) > 1 for labels in rows)
+            multilabel = bool(self.keep_labels) or any(len(row) > 1 for row in files[0].labels)
         if self.keep_labels:
             if not multilabel:
                 raise UserError("`keep_labels` is for label sets; omit it or `multilabel: false`")
@@ -64,6 +64,7 @@ class Libsvm(Adapter):
         else:
             for file in files:
                 file.require_one_label_a_row()
+            files[1].require_classes_of(files[0])
             encoded = np.array([column[label] for (label,) in rows])
         space = MultiLabel(len(column)) if multilabel else Categorical(len(column))
         return space, np.split(encoded, [len(files[0].labels)])
@@ -95,6 +96,15 @@ class _File:
                 raise UserError(
                     f"{self.path}, line {line}: has {len(labels)} labels, but a class is one; "
                     "mend the line, or set `multilabel: true`"
+                )
+
+    def require_classes_of(self, train: "_File") -> None:
+        known = set(train.labels)
+        for line, label in zip(self.lines, self.labels, strict=True):
+            if label not in known:
+                raise UserError(
+                    f"{self.path}, line {line}: class {label[0]:g} is not in {train.path}; "
+                    "number the classes alike in both files"
                 )
 
 

@@ -29,12 +29,20 @@ def test_multi_label_values(tmp_path):
     assert data.train_features == pytest.approx(np.array([[0.5, 0, -2], [0, 1e-3, 4], [7, 0, 0]]))
 
 
-def test_classes_and_width_come_from_both_files(tmp_path):
-    data = load(tmp_path, "-1 1:1\n+1 2:1\n", test="7 0:5 2:1\n")
-    assert data.space == Categorical(3)
-    assert (data.train_labels.tolist(), data.test_labels.tolist()) == ([0, 1], [2])
+def test_the_width_comes_from_both_files(tmp_path):
+    data = load(tmp_path, "-1 1:1\n+1 2:1\n", test="1 0:5 2:1\n")
+    assert data.space == Categorical(2)
+    assert (data.train_labels.tolist(), data.test_labels.tolist()) == ([0, 1], [1])
     assert data.train_features.tolist() == [[0, 1, 0], [0, 0, 1]]
     assert data.test_features.tolist() == [[5, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("-1 1:1", "class -1 is not in"), ("0,1 1:1", "has 2 labels")]
+)
+def test_the_test_file_cannot_change_the_classes(tmp_path, line, cause):
+    with pytest.raises(UserError, match=rf"test\.svm, line 2: {cause}"):
+        load(tmp_path, "0 1:1\n1 1:2\n", test=f"1 1:1\n{line}\n")
 
 
 def test_sparse_files_stay_sparse(tmp_path):
