@@ -3,8 +3,8 @@
 from oplbench.algorithms import methods  # noqa: F401  (registers the built-in methods)
 from oplbench.algorithms.base import Algorithm, register
 from oplbench.algorithms.gradient import Baseline, GradientAlgorithm
+from oplbench.algorithms.packed.layers import ContextLayer, Dense
 from oplbench.algorithms.packed.logs import Batch, PackedLogs
-from oplbench.algorithms.packed.networks import ContextLayer, Dense
 from oplbench.algorithms.packed.optimizers import Adam
 from oplbench.algorithms.settings import Choice, Flag, Float, Int
 

@@ -1,16 +1,18 @@
 """The interface for methods that train a policy network, many trials at a time."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from oplbench.algorithms.base import Algorithm
+from oplbench.algorithms.packed.convolutions import IMAGE_MODELS
 from oplbench.algorithms.packed.lbfgs import Lbfgs
 from oplbench.algorithms.packed.logs import Batch, PackedLogs
-from oplbench.algorithms.packed.networks import PolicyNetwork
 from oplbench.algorithms.packed.optimizers import OPTIMIZERS
+from oplbench.algorithms.packed.policies import build_policy
 from oplbench.algorithms.settings import Choice, Flag, Float, Int, Setting, Widths
 from oplbench.common.errors import UserError
 from oplbench.common.validation import Number
@@ -47,7 +49,7 @@ class GradientAlgorithm(Algorithm):
     are `[members]`, so a formula reads as for one model, with `.mean(0)` for the mean over rows.
     """
 
-    model = Choice("linear", ["linear", "mlp"])
+    model = Choice("linear", ["linear", "mlp", *IMAGE_MODELS])
     hidden = Widths([64, 64]).only_when(model="mlp")
     standardize = Flag(True).when(model="linear", default=False).when(sparse=True, default=False)
     epochs = Int(20, at_least=1, at_most=100_000).when(model="linear", default=40)
@@ -57,6 +59,7 @@ class GradientAlgorithm(Algorithm):
     lr = (
         Float(3e-3, search=(1e-3, 1e-2), log=True, above=0)
         .when(model="linear", default=3e-2, search=(3e-3, 0.5))
+        .when(model=tuple(IMAGE_MODELS), default=1e-3, search=(1e-4, 3e-3))
         .when(optimizer="adagrad", default=1, search=(0.1, 3))
         .when(optimizer="sgd", default=1e-2, search=(1e-3, 0.3))
         .only_when(optimizer=STOCHASTIC)
@@ -65,20 +68,21 @@ class GradientAlgorithm(Algorithm):
     baseline = Baseline("mean")
 
     learns_without_costs: ClassVar[bool] = False
-    """Whether an epoch covers all rows, and not only those whose cost is known."""
+    """Whether batches come from all rows, and not only from those whose cost is known."""
 
     def __init__(self, settings: Mapping[str, Any], logs: PackedLogs) -> None:
         super().__init__(settings)
         self.logs = logs
         self.space = logs.space
-        self.policy = PolicyNetwork(logs, self.hidden or [], standardize=self.standardize)
+        self.policy = build_policy(logs, settings)
         parameters, rewarded = self.policy.parameters(), not self.learns_without_costs
         if self.optimizer == "lbfgs":
             self._lbfgs = Lbfgs(parameters, self.weight_decay)
             self._whole = logs.whole(rewarded=rewarded)
         else:
             self._solver = OPTIMIZERS[self.optimizer](parameters, self.lr, self.weight_decay)
-            self._epochs = logs.epochs("batches", self.batch_size, rewarded=rewarded)
+            self._batches = logs.batches("batches", self.batch_size, rewarded=rewarded)
+            self._steps = logs.steps_per_epoch(self.batch_size)
         self._records: dict[str, list[Tensor]] = {}
         self.setup()
 
@@ -101,7 +105,7 @@ class GradientAlgorithm(Algorithm):
             loss = self._lbfgs.iterate(lambda: self.loss(self.policy(self._whole), self._whole))
             self.record("loss", loss)
         else:
-            for batch in next(self._epochs):
+            for batch in islice(self._batches, self._steps):
                 self.step(batch)
 
     def record(self, name: str, values: Tensor) -> None:
@@ -116,4 +120,6 @@ class GradientAlgorithm(Algorithm):
     def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
         if log.sparse and settings["standardize"]:
             return "standardize would make sparse features dense"
+        if settings["model"] in IMAGE_MODELS and not log.image_shape:
+            return f"{settings['model']} needs images"
         return None

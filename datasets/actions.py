@@ -56,11 +56,15 @@ class ActionSpace(ABC):
 
     @abstractmethod
     def kl(self, logits: Tensor, other: Tensor) -> Tensor:
-        """KL(π ‖ other), for finite logits."""
+        """KL(π ‖ other)."""
 
     @abstractmethod
     def log_d2(self, logits: Tensor, other: Tensor) -> Tensor:
         """log Σₐ π(a)² / other(a): the log of the importance weights' second moment."""
+
+    @abstractmethod
+    def log_largest_weight(self, logits: Tensor, other: Tensor) -> Tensor:
+        """log maxₐ π(a) / other(a)."""
 
     @abstractmethod
     def _noise(self, uniform: Tensor) -> Tensor:
@@ -114,11 +118,13 @@ class Categorical(ActionSpace):
         return -self.log_prob(logits, label).expm1()
 
     def kl(self, logits: Tensor, other: Tensor) -> Tensor:
-        log_probs = logits.log_softmax(-1)
-        return (log_probs.exp() * (log_probs - other.log_softmax(-1))).sum(-1)
+        return _relative_entropy(logits.log_softmax(-1), other.log_softmax(-1))
 
     def log_d2(self, logits: Tensor, other: Tensor) -> Tensor:
         return (2 * logits.log_softmax(-1) - other.log_softmax(-1)).logsumexp(-1)
+
+    def log_largest_weight(self, logits: Tensor, other: Tensor) -> Tensor:
+        return (logits.log_softmax(-1) - other.log_softmax(-1)).amax(-1)
 
     def _noise(self, uniform: Tensor) -> Tensor:
         return -(-_open_interval(uniform).log()).log()
@@ -155,17 +161,25 @@ class MultiLabel(ActionSpace):
         return (-logits * _sign(label, logits)).sigmoid().sum(-1)
 
     def kl(self, logits: Tensor, other: Tensor) -> Tensor:
-        on = logits.sigmoid() * (logsigmoid(logits) - logsigmoid(other))
-        off = (-logits).sigmoid() * (logsigmoid(-logits) - logsigmoid(-other))
-        return (on + off).sum(-1)
+        on = _relative_entropy(logsigmoid(logits), logsigmoid(other))
+        return on + _relative_entropy(logsigmoid(-logits), logsigmoid(-other))
 
     def log_d2(self, logits: Tensor, other: Tensor) -> Tensor:
         on = 2 * logsigmoid(logits) - logsigmoid(other)
         off = 2 * logsigmoid(-logits) - logsigmoid(-other)
         return torch.logaddexp(on, off).sum(-1)
 
+    def log_largest_weight(self, logits: Tensor, other: Tensor) -> Tensor:
+        on = logsigmoid(logits) - logsigmoid(other)
+        return on.maximum(logsigmoid(-logits) - logsigmoid(-other)).sum(-1)
+
     def _noise(self, uniform: Tensor) -> Tensor:
         return _open_interval(uniform).logit()
+
+
+def _relative_entropy(log_p: Tensor, log_q: Tensor) -> Tensor:
+    """Σ p·log(p/q), in which an impossible outcome adds 0."""
+    return (log_p.exp() * (log_p - log_q).masked_fill(log_p == -torch.inf, 0)).sum(-1)
 
 
 def _sign(action: Tensor, like: Tensor) -> Tensor:

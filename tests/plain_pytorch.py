@@ -4,6 +4,7 @@ It shares nothing with the packed trainer but the random streams.
 """
 
 from itertools import chain, islice, pairwise
+from math import ceil
 
 import numpy as np
 import torch
@@ -76,14 +77,15 @@ class PlainTrial:
         )
 
     def train(self):
-        epochs = self.epochs("batches", rewarded=self.name not in ("supervised", "wce-s2bl"))
+        rewarded = self.name not in ("supervised", "wce-s2bl")
+        batches = chain.from_iterable(self.epochs("batches", rewarded))
         self.rewarded = chain.from_iterable(self.epochs("rewarded", rewarded=True))
         if self.name == "vrcrm":
             self.build_critic()
-        for batches in islice(epochs, self.s["epochs"]):
+        for _ in range(self.s["epochs"]):
             if self.name == "poem":
                 self.anchor = self.terms(np.flatnonzero(self.log.known)).detach()
-            for rows in batches:
+            for rows in islice(batches, ceil(len(self.log) / self.s["batch_size"])):
                 descend(self.optimizer, self.loss(rows))
                 if self.name == "vrcrm":
                     self.minimise_divergence()

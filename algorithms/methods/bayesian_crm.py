@@ -1,6 +1,7 @@
 """Bayesian CRM: a linear policy held near the logger in the space of weights."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import torch
@@ -33,12 +34,12 @@ class BayesianCrm(Truncated):
         """Fit θ₀, which needs no rewards, and leave the policy there."""
         super().setup()
         solver = Adam(self.policy.parameters(), self.prior_lr)
-        epochs = self.logs.epochs("prior", self.batch_size, rewarded=False)
-        for done in range(self.prior_epochs):
+        batches = self.logs.batches("prior", self.batch_size, rewarded=False)
+        steps = self.prior_epochs * self.logs.steps_per_epoch(self.batch_size)
+        for done, batch in enumerate(islice(batches, steps)):
             # A falling rate lets the fit settle.
-            solver.lr = self.prior_lr * (1 - done / self.prior_epochs)
-            for batch in next(epochs):
-                solver.descend(-batch.log_prob(self.policy(batch)).mean(0))
+            solver.lr = self.prior_lr * (1 - done / steps)
+            solver.descend(-batch.log_prob(self.policy(batch)).mean(0))
         self.prior = self.weights().detach()
 
     def weights(self) -> Tensor:

@@ -7,7 +7,6 @@ is the order that the batched matrix products read and write.
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import torch
@@ -64,16 +63,16 @@ class PackedLogs:
         noise = [rng.random((self.space.size, rows), dtype=np.float32) for rng in streams]
         return self.per_member(noise).permute(2, 0, 1)
 
-    def epochs(self, purpose: str, size: int, *, rewarded: bool) -> Iterator[list["Batch"]]:
+    def batches(self, purpose: str, size: int, *, rewarded: bool) -> Iterator["Batch"]:
         """Endless shuffled passes over all rows, or over the `rewarded` ones."""
         streams, rows = self.random_streams(purpose), self._rows(rewarded)
         while True:
             shuffled = [rng.permutation(own) for rng, own in zip(streams, rows, strict=True)]
-            yield self._cut(np.stack(shuffled), size)
+            yield from self._cut(np.stack(shuffled), size)
 
-    def batches(self, purpose: str, size: int, *, rewarded: bool) -> Iterator["Batch"]:
-        """Endless batches, independent of those drawn for any other purpose."""
-        return chain.from_iterable(self.epochs(purpose, size, rewarded=rewarded))
+    def steps_per_epoch(self, size: int) -> int:
+        """The batches in a pass over all rows, so that ignoring some costs a method no steps."""
+        return len(self.in_order(rewarded=False, size=size))
 
     def in_order(self, *, rewarded: bool, size: int = 1024) -> list["Batch"]:
         """One unshuffled pass, for statistics of the whole log."""

@@ -8,7 +8,10 @@ from torch import Tensor
 
 
 class Optimizer(ABC):
-    """`lr` and `weight_decay` hold one value for each member, as does every parameter's axis 0."""
+    """`lr` and `weight_decay` hold one value for each member, as does every parameter's axis 0.
+
+    In a pack of one, parameters may have any shape.
+    """
 
     def __init__(
         self, parameters: Iterable[Tensor], lr: Tensor, weight_decay: Tensor | None = None

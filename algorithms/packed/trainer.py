@@ -8,8 +8,9 @@ from torch import Tensor
 
 from oplbench.algorithms.base import Algorithm
 from oplbench.algorithms.gradient import GradientAlgorithm
+from oplbench.algorithms.packed.convolutions import IMAGE_MODELS
 from oplbench.algorithms.packed.logs import PackedLogs
-from oplbench.algorithms.packed.networks import PolicyNetwork
+from oplbench.algorithms.packed.policies import PolicyNetwork
 from oplbench.datasets.log import BanditLog
 
 VERSION = 1
@@ -72,7 +73,9 @@ def assemble(
 
 def trains_alone(method: type[Algorithm], settings: Mapping[str, Any]) -> bool:
     """Whether such a trial needs a pack to itself."""
-    return not issubclass(method, GradientAlgorithm) or settings["optimizer"] == "lbfgs"
+    if not issubclass(method, GradientAlgorithm):
+        return True
+    return settings["optimizer"] == "lbfgs" or settings["model"] in IMAGE_MODELS
 
 
 def shared_settings(method: type[Algorithm], settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ RULES = ("default", "snips", "ips", "oracle")
 METRICS = ("expected_cost", "greedy_cost", "cost_ratio", "expected_accuracy", "accuracy")
 CLASS_METRICS = ("expected_accuracy", "accuracy")
 DIAGNOSTICS = ("mean_weight", "effective_sample_size", "action_share", "divergence")
+BOUNDS = ("vrcrm_bound", "s2bl_bound")
 TUNING_SEED = -1
 
 CONDITIONS = {
@@ -40,7 +41,7 @@ def _integers(*names: str) -> dict[str, pa.DataType]:
 
 _WRITTEN = {"written_at": pa.timestamp("us", "UTC")}
 _LOGGING = {f"logging_{name}": kind for name, kind in CONDITIONS.items()}
-_AT_BEST_EPOCH = _integers("epoch") | _floats("score", *METRICS, *DIAGNOSTICS)
+_AT_BEST_EPOCH = _integers("epoch") | _floats("score", *METRICS, *DIAGNOSTICS, *BOUNDS)
 
 _CELL = (
     _strings("dataset", "algorithm", "space", "skipped")

@@ -11,7 +11,8 @@ from scipy import sparse
 from oplbench.algorithms.base import ALGORITHMS, Algorithm, SearchSpace, fingerprint, search_space
 from oplbench.algorithms.gradient import GradientAlgorithm
 from oplbench.algorithms.packed import trainer
-from oplbench.algorithms.packed.networks import count_weights
+from oplbench.algorithms.packed.convolutions import IMAGE_MODELS
+from oplbench.algorithms.packed.policies import count_weights
 from oplbench.common.errors import UserError, unknown, within
 from oplbench.common.hashing import digest
 from oplbench.common.validation import explained
@@ -45,6 +46,7 @@ class Problem:
             n_features=features.shape[1],
             sparse=sparse.issparse(features),
             reward_rate=self.condition.reward_rate,
+            image_shape=self.data.image_shape,
         )
 
     def logger(self, seed: int) -> LoggerRecipe:
@@ -179,4 +181,6 @@ def _problems(campaign: Campaign, entry: DatasetEntry, adapter: Adapter) -> list
         conditions = campaign.logging.overridden_by(entry.logging).conditions()
         for condition in conditions:
             conversion.check_size(data, condition.replay, condition.reward_rate)
+            if condition.model in IMAGE_MODELS and not data.image_shape:
+                raise UserError(f"logging.model: {condition.model} needs images; use linear or mlp")
     return [Problem(data, c, campaign.search.target, campaign.curves == "test") for c in conditions]

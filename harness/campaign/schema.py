@@ -75,7 +75,7 @@ class _Overridable(Section):
 
 
 class Logging(_Overridable):
-    model: Sweep[Literal["linear", "mlp"]] = ["linear"]
+    model: Sweep[Literal["linear", "mlp", "cnn", "resnet10", "resnet18"]] = ["linear"]
     fraction: Sweep[Share] = [0.05]
     temperature: Sweep[Annotated[Number, Field(ge=1e-6, le=1e6)]] = [1.0]
     replay: Sweep[Count] = [4]

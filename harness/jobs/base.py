@@ -40,8 +40,9 @@ def device_for(resources: Resources) -> torch.device:
 
 @contextmanager
 def confined(resources: Resources) -> Iterator[None]:
-    """Keep to the declared threads, on which the rounding depends, and then restore the process."""
-    threads = torch.get_num_threads()
+    """Fix what the rounding depends on, such as the threads, and then restore the process."""
+    threads, deterministic = torch.get_num_threads(), torch.backends.cudnn.deterministic
+    torch.backends.cudnn.deterministic = True
     torch.set_num_threads(resources.threads)
     # A saturated policy's gradients are denormal, and CPUs are very slow on those.
     torch.set_flush_denormal(True)
@@ -51,6 +52,7 @@ def confined(resources: Resources) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+        torch.backends.cudnn.deterministic = deterministic
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from oplbench.algorithms.base import Algorithm, Policy, Privilege
 from oplbench.algorithms.gradient import GradientAlgorithm
 from oplbench.algorithms.methods.references import Logger
 from oplbench.algorithms.packed.features import FeatureTable
-from oplbench.algorithms.packed.networks import PolicyNetwork
+from oplbench.algorithms.packed.policies import PolicyNetwork
 from oplbench.algorithms.packed.trainer import train
 from oplbench.datasets.actions import ActionSpace, Categorical
 from oplbench.datasets.arrays import Array, Features, as_tensor
@@ -89,19 +89,25 @@ class Bench:
             if self.test_curves:
                 columns |= scorer.test(policy.predict(test_rows))
             noted = {name: values.cpu().numpy() for name, values in records.items()}
-            history.add(columns, running.numpy(), noted, policy.parameters())
+            history.add(columns, running.numpy(), noted, policy.state())
             return torch.tensor(columns["score"])
 
         policy = train(method, logs, [s.seed for s in self.seeds], members, self.device, judge)
-        history.conclude(policy.parameters(), lambda: scorer.test(policy.predict(test_rows)))
+        history.conclude(
+            policy.state(),
+            lambda: (
+                scorer.test(policy.predict(test_rows))
+                | scorer.bounds(policy.predict(train_rows, scorer.contexts))
+            ),
+        )
         return history
 
     def _score_once(self, scorer: Scorer, validation: Tensor, test: Tensor) -> History:
-        columns = scorer.validate(validation.to(self.device)[:, None])
-        metrics = scorer.test(test.to(self.device)[:, None])
+        validation, test = (logits.to(self.device)[:, None] for logits in (validation, test))
+        columns, metrics = scorer.validate(validation), scorer.test(test)
         history = History(1)
         history.add(columns | (metrics if self.test_curves else {}), np.array([True]), {}, [])
-        history.conclude([], lambda: metrics)
+        history.conclude([], lambda: metrics | scorer.bounds(validation))
         return history
 
 

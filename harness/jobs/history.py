@@ -1,6 +1,6 @@
 """A pack's scores over the epochs, and the test metrics at each rule's best one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class History:
         self._metrics: dict[str, Columns] = {}
 
     def add(
-        self, columns: Columns, running: Array, records: Columns, weights: Iterable[Tensor]
+        self, columns: Columns, running: Array, records: Columns, current: Sequence[Tensor]
     ) -> None:
         """Note an epoch of the running members, and keep the weights of those at a new best."""
         epoch = max(map(len, self.curves)) + 1
@@ -32,7 +32,6 @@ class History:
             self.curves[member].append(
                 {"epoch": epoch, **_of_member(columns, member), "records": noted}
             )
-        current = [weight.detach() for weight in weights]
         for rule in RULES:
             score = columns[by_rule(rule, "score")]
             improved = running & (score < self._best_score[rule])
@@ -44,9 +43,8 @@ class History:
             for kept, weight in zip(self._best_weights[rule], current, strict=True):
                 kept[members] = weight[members]
 
-    def conclude(self, weights: Iterable[Tensor], test: Callable[[], Columns]) -> None:
+    def conclude(self, current: Sequence[Tensor], test: Callable[[], Columns]) -> None:
         """Put each rule's best weights back in turn, and test them."""
-        current = [weight.detach() for weight in weights]
         tested: dict[bytes, Columns] = {}
         for rule in RULES:
             # A rule without a best epoch has kept the first one's weights.

@@ -12,6 +12,7 @@ from scipy import sparse
 from oplbench.algorithms.base import fingerprint, search_space
 from oplbench.algorithms.methods.references import Supervised
 from oplbench.algorithms.packed import trainer
+from oplbench.algorithms.packed.convolutions import IMAGE_MODELS
 from oplbench.algorithms.packed.features import FeatureTable
 from oplbench.analysis.lake.files import LakeFiles
 from oplbench.common.hashing import digest, random_stream
@@ -27,7 +28,10 @@ _INVERSE_PENALTY = 0.1
 _FEWEST_STEPS = 100
 # Spelt out, so that a change to the methods' defaults does not change the logs.
 _TRAINING = {"optimizer": "adam", "lr": 3e-3, "weight_decay": 0, "epochs": 20, "batch_size": 128}
-_NETWORKS = {"mlp": {**_TRAINING, "hidden": [64, 64]}}
+_NETWORKS = {
+    "mlp": {**_TRAINING, "hidden": [64, 64]},
+    **{model: {**_TRAINING, "lr": 1e-3, "epochs": 10} for model in IMAGE_MODELS},
+}
 UNSEEN_LOGIT = -1.5
 """For a label that the logger's rows never show, which would otherwise never be logged."""
 

@@ -1,12 +1,13 @@
 """Scoring a pack's policies: on held-out bandit feedback, and apart from that on labels."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from oplbench.algorithms import estimators
+from oplbench.algorithms import bounds, estimators
 from oplbench.analysis.lake.schema import by_rule
 from oplbench.datasets.actions import Categorical
 from oplbench.datasets.arrays import Array, as_tensor
@@ -40,8 +41,17 @@ class Scorer:
 
     def validate(self, logits: Tensor) -> Columns:
         """Every rule's score, and the diagnostics."""
+        return self._log_by_log(_HeldOut.score, logits)
+
+    def bounds(self, logits: Tensor) -> Columns:
+        """The papers' bounds on the expected cost, from the same rows as `validate`."""
+        return self._log_by_log(_HeldOut.bounds, logits)
+
+    def _log_by_log(
+        self, measure: Callable[["_HeldOut", Tensor], dict[str, Tensor]], logits: Tensor
+    ) -> Columns:
         by_log = zip(self._held_out, logits.chunk(len(self._held_out), dim=1), strict=True)
-        parts = [held_out.score(own) for held_out, own in by_log]
+        parts = [measure(held_out, own) for held_out, own in by_log]
         values = torch.cat([torch.stack(list(part.values())) for part in parts], dim=1)
         return dict(zip(parts[0], values.cpu().numpy(), strict=True))
 
@@ -75,7 +85,7 @@ class _HeldOut:
     def __init__(self, data: LabelledData, log: BanditLog, target: str, device: torch.device):
         assert log.logger_logits is not None
         contexts, rewarded = np.unique(log.context), log.select(log.known)
-        self._space, self._greedy = log.space, target == "greedy"
+        self._space, self._max_cost, self._greedy = log.space, log.max_cost, target == "greedy"
         self.contexts = as_tensor(contexts, device)
         self._position = as_tensor(np.searchsorted(contexts, rewarded.context), device)
         self._action, self._log_propensity, self._cost, self._logger_logits, self._labels = (
@@ -113,3 +123,25 @@ class _HeldOut:
         # The greedy action of NaN logits is an ordinary action, so divergence has to be looked for.
         diverged = space.probabilities(logits).sum((0, 2)).isnan()
         return {name: values.masked_fill(diverged, torch.nan) for name, values in columns.items()}
+
+    def bounds(self, logits: Tensor) -> dict[str, Tensor]:
+        space, policy, logger = self._space, logits.double(), self._logger_logits.double()
+        # Rows of one context are not independent, so each context counts as one sample.
+        _, context, rows = self._position.unique(return_inverse=True, return_counts=True)
+        n, share = len(rows), (1 / rows[context].double() / len(rows))[:, None]
+        log_prob = space.log_prob(policy[self._position], self._action)
+        weight = (log_prob - self._log_propensity).exp()
+        truncated = (log_prob - self._log_propensity.clamp(min=math.log(bounds.NU))).exp()
+        kl = space.kl(policy, logger).mean(0).fmin(space.kl(logger, policy).mean(0)).clamp(min=0)
+        return {
+            "vrcrm_bound": bounds.vrcrm_bound(
+                (share * weight * self._cost).sum(0),
+                space.log_d2(policy, logger).exp().mean(0),
+                space.log_largest_weight(policy, logger).amax(0).exp(),
+                self._max_cost,
+                n,
+            ),
+            "s2bl_bound": bounds.s2bl_bound(
+                (share * truncated * (self._cost - self._max_cost)).sum(0), kl, self._max_cost, n
+            ),
+        }

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from oplbench.algorithms.packed.networks import count_weights
+from oplbench.algorithms.packed.policies import count_weights
 from oplbench.algorithms.packed.trainer import shared_settings, trains_alone
 from oplbench.common.hashing import canonical_json
 from oplbench.harness.campaign.cells import Cell, Trial

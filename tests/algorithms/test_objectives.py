@@ -254,7 +254,8 @@ def test_only_the_unbiased_forms_have_their_minimum_at_the_logger(method, form, 
 def test_the_k_variants_are_the_full_methods_on_the_rewarded_rows(full, known_only):
     log = two_context_log([0.0, np.nan, np.nan, 0.0, 1.0] * 2)
     found = learnt(known_only, log, 20, batch_size=4)
-    assert np.array_equal(found, learnt(full, log.select(log.known), 20, batch_size=4))
+    # An epoch has three steps on these ten rows, and two on the six that have rewards.
+    assert np.array_equal(found, learnt(full, log.select(log.known), 30, batch_size=4))
     assert not np.array_equal(found, learnt(full, log, 20, batch_size=4))
 
 

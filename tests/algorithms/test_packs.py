@@ -1,6 +1,7 @@
 """A member of a pack learns what it would have learnt alone."""
 
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 import torch
@@ -111,7 +112,8 @@ def test_a_nan_member_leaves_its_mates_bit_for_bit_unchanged(name, kind, device)
 )
 def test_an_epoch_holds_each_row_once_and_a_lone_last_row_joins_its_neighbours(size, lengths):
     log, _ = toy_logs(toy_data("categorical"))
-    batches = next(PackedLogs([log], [0], 1, 0, CPU).epochs("any", size, rewarded=True))
+    logs = PackedLogs([log], [0], 1, 0, CPU)
+    batches = list(islice(logs.batches("any", size, rewarded=True), logs.steps_per_epoch(size)))
     assert [len(batch) for batch in batches] == lengths
     seen = torch.cat([batch.log_propensity[:, 0] for batch in batches])
     assert sorted(seen.tolist()) == pytest.approx(sorted(log.log_propensity))

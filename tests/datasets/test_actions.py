@@ -56,6 +56,7 @@ def test_divergences(case):
     p, q = enumerate_policy(space, logits), enumerate_policy(space, other)
     assert space.kl(logits, other).item() == pytest.approx((p * np.log(p / q)).sum(), abs=1e-9)
     assert space.log_d2(logits, other).exp().item() == pytest.approx((p**2 / q).sum())
+    assert space.log_largest_weight(logits, other).exp().item() == pytest.approx((p / q).max())
 
 
 @given(policies())
@@ -102,3 +103,4 @@ def test_a_deterministic_policy_has_probabilities_zero_and_one(space):
     logits = space.logits(space.encode(actions[1]))
     assert space.log_prob(logits, actions).exp().tolist() == np.eye(len(actions))[1].tolist()
     assert space.expected_cost(logits, actions[1]) == 0
+    assert space.kl(logits, torch.zeros(space.size)).exp() == pytest.approx(len(actions))

@@ -161,6 +161,7 @@ def ips(**settings):
         ({"logging": {"replay": [2, 2]}}, "logging.replay: lists a value twice"),
         ({"logging": {"replay": True}}, "logging.replay: should be a number, not true"),
         ({"logging": {"reward_rate": 0.001}}, "raise reward_rate"),
+        ({"logging": {"model": "cnn"}}, "logging.model: cnn needs images"),
         ({"resources": {"gpu": 1.5}}, "resources.gpu: should be less than or equal to 1"),
         ({"resources": {"cpu": 9999}}, "resources.cpu: a pack asks for 9999 cores"),
         ({"plugins": ["absent.py"]}, "absent.py: no such file"),

@@ -47,7 +47,7 @@ def test_each_depth_learns_or_says_why_it_cannot(plugin, toy, classes, lake):
 
 
 def test_an_adapter_reads_from_the_campaigns_folder(plugin, classes, lake, tmp_path):
-    arrays = {k: v for k, v in vars(toy_data("categorical")).items() if k != "space"}
+    arrays = {k: v for k, v in vars(toy_data("categorical")).items() if isinstance(v, np.ndarray)}
     np.savez(tmp_path / "a.npz", **arrays)
     plugin(ADAPTER)
     run_here(small(classes), lake)

@@ -390,5 +390,7 @@ def test_every_row_carries_diagnostics(toy, lake):
     trials = oplbench.Lake(lake).trials("small")
     diagnostics = ["mean_weight", "effective_sample_size", "action_share", "divergence"]
     assert trials[diagnostics].notna().all().all()
+    for bound in ("vrcrm_bound", "s2bl_bound"):
+        assert (trials[bound] > trials["expected_cost"]).all()
     logger = trials.query("algorithm == 'logger'").iloc[0]
     assert logger[diagnostics].tolist() == pytest.approx([1, 120, 1, 0], abs=1e-5)

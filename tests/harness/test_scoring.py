@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.stats import entropy
 
 from oplbench.datasets import BanditLog, Categorical, LabelledData
 from oplbench.datasets.conversion import convert
@@ -61,6 +62,18 @@ def test_the_greedy_policys_scores_on_paper():
     found = plain(paper_scorer("greedy").validate(POLICY))
     wanted = {"score": 0.75, "by_oracle_score": 0, "mean_weight": 0.5, "effective_sample_size": 1}
     assert {name: found[name] for name in wanted} == pytest.approx(wanted)
+
+
+def test_the_bounds_on_paper():
+    # Two contexts. Their mean w·c is 0.1 and 0.5, and their mean w·(c − 1) is −0.9 and 0.
+    odds, d2, largest = np.log(20), (1.64 + 1.25) / 2, 1.8
+    kl = np.mean([entropy(policy, [0.5, 0.5]) for policy in ([0.9, 0.1], [0.25, 0.75])])
+    assert plain(paper_scorer("expected").bounds(POLICY)) == pytest.approx(
+        {
+            "vrcrm_bound": 0.3 + 2 * largest * odds / 6 + np.sqrt(2 * d2 * odds / 2),
+            "s2bl_bound": 0.55 + 2000 * odds / 6 + np.sqrt((1000 * np.sqrt(2 * kl) + 2) * odds / 2),
+        }
+    )
 
 
 def test_metrics_on_paper():

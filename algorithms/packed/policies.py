@@ -1,0 +1,121 @@
+"""The networks that map contexts to logits, `[rows, members, size]`.
+
+A linear policy starts at zero, as POEM's does. Any other starts near the logged actions'
+frequencies, because from a uniform start it can run off to actions that were never logged.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from oplbench.algorithms.packed.convolutions import IMAGE_MODELS
+from oplbench.algorithms.packed.features import FeatureTable, Inputs
+from oplbench.algorithms.packed.layers import ContextLayer, Dense
+from oplbench.algorithms.packed.logs import Batch, PackedLogs
+from oplbench.datasets.actions import MultiLabel
+from oplbench.datasets.arrays import Array, as_tensor
+from oplbench.datasets.log import BanditLog, LogKind
+
+_ACTIVATIONS_AT_ONCE = 1 << 20
+
+
+class PolicyNetwork(nn.Module):
+    def __init__(self, logs: PackedLogs, rows_at_once: int) -> None:
+        super().__init__()
+        self._logs, self._rows_at_once = len(logs.each), max(64, rows_at_once)
+
+    def state(self) -> list[Tensor]:
+        """Views of all that training changes, each with the members on axis 0."""
+        return list(self.state_dict().values())
+
+    @torch.no_grad()
+    def predict(self, table: FeatureTable, index: Tensor | None = None) -> Tensor:
+        """Logits for all rows or for a `[logs, rows]` index, in chunks of bounded memory."""
+        if index is None:
+            index = torch.arange(table.n_rows, device=table.device).expand(self._logs, -1)
+        self.eval()
+        parts = index.split(self._rows_at_once, dim=1)
+        chunks = [self(table.take(part)).permute(1, 2, 0) for part in parts]
+        self.train()
+        return torch.cat(chunks, dim=2).permute(2, 0, 1)
+
+
+class FullyConnected(PolicyNetwork):
+    """A linear policy, or with `hidden` layers a ReLU network."""
+
+    def __init__(self, logs: PackedLogs, hidden: Sequence[int], *, standardize: bool) -> None:
+        widths, table = [*hidden, logs.space.size], logs._table
+        gathered = 0 if table.sparse else len(logs.each) * table.width
+        super().__init__(logs, _ACTIVATIONS_AT_ONCE // max(logs.members * max(widths), gathered))
+        self.first = ContextLayer(logs, widths[0], "policy 0", standardize=standardize)
+        rest = [Dense(logs, *pair, f"policy {i}") for i, pair in enumerate(pairwise(widths), 1)]
+        self.rest = nn.ModuleList(rest)
+        with torch.no_grad():
+            if rest:
+                rest[-1].bias[..., 0] = logs.per_member([_marginal_logits(x) for x in logs.each])
+            else:
+                self.first.weight.zero_()
+                self.first.bias.zero_()
+
+    def forward(self, batch: Batch | Inputs) -> Tensor:
+        values: Tensor = self.first(batch)
+        for layer in self.rest:
+            values = layer(values.relu())
+        return values
+
+
+class Convolutional(PolicyNetwork):
+    """An image network for a pack of one. It standardises each channel, not each pixel."""
+
+    def __init__(self, logs: PackedLogs, model: str, *, standardize: bool) -> None:
+        super().__init__(logs, 256)
+        (log,), (stream,) = logs.each, logs.random_streams("weights", model)
+        assert log.image_shape
+        self._shape, self._dtype = log.image_shape, logs.dtype
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(stream.integers(2**63)))
+            self.network = IMAGE_MODELS[model](self._shape, logs.space.size)
+        self.network[-1].bias.data = as_tensor(_marginal_logits(log))
+        self.network.to(logs.device, logs.dtype)
+        self._moments = None
+        if standardize:
+            pixels = log.contexts[np.unique(log.context)].reshape(-1, *self._shape)
+            deviation, mean = torch.std_mean(as_tensor(pixels), (0, 2, 3), keepdim=True)
+            self._moments = mean.to(logs.device), deviation.where(deviation > 0, 1).to(logs.device)
+
+    def state(self) -> list[Tensor]:
+        return [tensor[None] for tensor in super().state()]
+
+    def forward(self, batch: Batch | Inputs) -> Tensor:
+        (rows,) = batch._inputs if isinstance(batch, Batch) else batch
+        images = rows.view(-1, *self._shape).to(self._dtype)
+        if self._moments:
+            images = (images - self._moments[0]) / self._moments[1]
+        logits: Tensor = self.network(images)
+        return logits[:, None]
+
+
+def build_policy(logs: PackedLogs, settings: Mapping[str, Any]) -> PolicyNetwork:
+    if settings["model"] in IMAGE_MODELS:
+        return Convolutional(logs, settings["model"], standardize=settings["standardize"])
+    return FullyConnected(logs, settings.get("hidden", []), standardize=settings["standardize"])
+
+
+def count_weights(log: LogKind, settings: Mapping[str, Any]) -> int:
+    """Of a fully connected policy."""
+    widths = [log.n_features, *settings.get("hidden", []), log.space.size]
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
+
+
+def _marginal_logits(log: BanditLog) -> Array:
+    """The logits of the logged actions' frequencies, with one pseudo-count for each outcome."""
+    if isinstance(log.space, MultiLabel):
+        frequency = (log.action.sum(0) + 1) / (len(log) + 2)
+    else:
+        counts = np.bincount(log.action, minlength=log.space.size) + 1
+        frequency = counts / counts.sum()
+    return log.space.logits(as_tensor(frequency)).numpy()
