@@ -104,13 +104,13 @@ class Setting(Generic[T]):
         return next((variant for when, variant in reversed(self._variants) if hold(when)), self)
 
     def __str__(self) -> str:
-        def show(setting: Self) -> str:
-            search = f" (search {setting.domain})" if setting.domain else ""
-            return _as_typed(setting.default) + search
+        """The default and the range, then a line for each variant."""
+        only = f", only with {describe(self.conditions)}" if self.conditions else ""
+        variants = [f"{other._summary()} with {describe(when)}" for when, other in self._variants]
+        return "\n".join([self._summary() + only, *variants])
 
-        only = [f"only with {describe(self.conditions)}"] if self.conditions else []
-        variants = [f"with {describe(when)}, {show(variant)}" for when, variant in self._variants]
-        return "; ".join([show(self), *only, *variants])
+    def _summary(self) -> str:
+        return _as_typed(self.default) + (f" (search {self.domain})" if self.domain else "")
 
     if TYPE_CHECKING:
 
@@ -200,6 +200,10 @@ class Choice(Setting[str]):
 
     def _domain(self, search: bool) -> Domain:
         return self.options
+
+    def _summary(self) -> str:
+        others = [option for option in self.options if option != self.default]
+        return self.default + (f" (or {', '.join(others)})" if others else "")
 
 
 class Flag(Setting[bool]):

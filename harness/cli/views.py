@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from oplbench.analysis.formats import frame_as_text
+from oplbench.analysis.formats import as_text, frame_as_text
 from oplbench.analysis.lake.reader import Lake
 from oplbench.analysis.progress import failures, status
 from oplbench.common.errors import unknown
@@ -42,8 +42,12 @@ def catalogue_text(entries: pd.DataFrame, name: str | None) -> str:
     for entry in entries[entries["name"] == name].to_dict("records"):
         parts.append(f"{name}: {entry['summary']}\n{entry['citation']}".strip())
         if entry["settings"]:
-            settings = pd.DataFrame(entry["settings"].items(), columns=["setting", "default"])
-            parts.append(frame_as_text(settings))
+            rows = [
+                ["" if number else setting, line]
+                for setting, text in entry["settings"].items()
+                for number, line in enumerate(text.splitlines())
+            ]
+            parts.append(as_text([["setting", "default"], *rows]))
     return "\n\n".join(parts)
 
 
