@@ -4,9 +4,9 @@ import math
 import re
 import reprlib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import StrictInt, field_validator
@@ -21,7 +21,8 @@ from oplbench.datasets.formats.rows import RowCount, check_one_split, labelled_r
 from oplbench.datasets.formats.table_file import Grid, read_grid
 from oplbench.datasets.labelled import LabelledData
 
-_NO_CLASS = {"", "?", "nan", "n/a", "#n/a"}
+_NO_CLASS = {"", "?", "nan", "n/a", "#n/a", "null"}
+_SWAP_MARKS = str.maketrans(",.", ".,")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -55,17 +56,14 @@ class Table(Adapter):
             grids = [_named(grid) for grid in grids]
         grids[1:] = [_aligned(test, grids[0]) for test in grids[1:]]
         label = self._label_column(grids[0])
-        features: list[Features] = [self._features(grid, label) for grid in grids]
-        count, labels = _classes(grids, label)
+        cells = [np.delete(grid.cells, label, axis=1) for grid in grids]
+        comma = self.decimal == "," if self.decimal else _shows_decimal_commas(np.vstack(cells))
+        parse = _number_with_comma if comma else _number
         if not self.test:
-            parts = split_rows(self.train, len(labels[0]), self.train_rows)
-            features = [features[0][part] for part in parts]
-            labels = [labels[0][part] for part in parts]
-        if not np.isin(labels[1], labels[0]).any():
-            raise UserError(
-                f"{grids[-1].path}: no test row has a class of the training rows; spell the "
-                "classes alike, check `label`, or shuffle a single file"
-            )
+            parts = split_rows(self.train, len(grids[0].cells), self.train_rows)
+            grids = [grids[0].part(rows) for rows in parts]
+        features: list[Features] = [_features(grid, label, parse) for grid in grids]
+        count, labels = _classes(grids, label, parse)
         return labelled_rows(Categorical(count), features, labels)
 
     def _has_header(self, grid: Grid) -> bool:
@@ -104,27 +102,25 @@ class Table(Adapter):
             raise UserError(f"{grid.path}: several columns are named {self.label!r}; rename one")
         return grid.names.index(self.label)
 
-    def _features(self, grid: Grid, label: int) -> Array:
-        cells = np.delete(grid.cells, label, axis=1)
-        comma = self.decimal == "," if self.decimal else _shows_decimal_commas(cells)
-        marks = str.maketrans(",.", ".,")
-        parse = (lambda cell: _number(cell.translate(marks))) if comma else _number
-        with np.errstate(over="ignore"):
-            features: Array = np.vectorize(parse, otypes=[np.float32])(cells)
-        if not (finite := np.isfinite(features)).all():
-            row, column = divmod(int(finite.argmin()), cells.shape[1])
-            cell = cells[row, column]
-            if not cell:
-                problem = "is empty; fill it in or remove the row"
-            elif re.fullmatch(r"[-+\d.,]*[.,][\d.,]*", cell):
-                problem = f"{cell!r} is ambiguous; remove thousands separators, or set `decimal`"
-            else:
-                problem = (
-                    f"{reprlib.repr(cell)} is not a finite number; mend it, "
-                    "or check `label` and `header`"
-                )
-            raise UserError(f"{grid.place(row, column + (column >= label))}: {problem}")
-        return features
+
+def _features(grid: Grid, label: int, parse: Callable[[str], float]) -> Array:
+    cells = np.delete(grid.cells, label, axis=1)
+    with np.errstate(over="ignore"):
+        features: Array = np.vectorize(parse, otypes=[np.float32])(cells)
+    if not (finite := np.isfinite(features)).all():
+        row, column = divmod(int(finite.argmin()), cells.shape[1])
+        cell = cells[row, column]
+        if not cell:
+            problem = "is empty; fill it in or remove the row"
+        elif re.fullmatch(r"[-+\d.,]*[.,][\d.,]*", cell):
+            problem = f"{cell!r} is ambiguous; remove thousands separators, or set `decimal`"
+        else:
+            problem = (
+                f"{reprlib.repr(cell)} is not a finite number; mend it, "
+                "or check `label` and `header`"
+            )
+        raise UserError(f"{grid.place(row, column + (column >= label))}: {problem}")
+    return features
 
 
 def _number(cell: str) -> float:
@@ -132,6 +128,10 @@ def _number(cell: str) -> float:
         return float(cell.replace("−", "-"))
     except ValueError:
         return math.nan
+
+
+def _number_with_comma(cell: str) -> float:
+    return _number(cell.translate(_SWAP_MARKS))
 
 
 def _shows_decimal_commas(cells: Array) -> bool:
@@ -169,15 +169,26 @@ def _aligned(test: Grid, train: Grid) -> Grid:
     return replace(test, cells=test.cells[:, order], names=train.names)
 
 
-def _classes(grids: list[Grid], column: int) -> tuple[int, list[Array]]:
-    """The number of classes, and each row's. Numbers sort as numbers, and 1 is 1.0."""
+def _classes(
+    grids: list[Grid], column: int, parse: Callable[[str], float]
+) -> tuple[int, list[Array]]:
+    """The number of the training rows' classes, and each row's. Among numbers, 1 is 1.0."""
     spellings: dict[str, str] = {}
-    names = [name for grid in grids for name in _class_names(grid, column, spellings)]
-    numbers = np.array([_number(name) for name in names])
-    values = numbers if np.isfinite(numbers).all() else np.array(names, dtype=object)
-    classes, labels = np.unique(values, return_inverse=True)
-    check_label_count(grids[0].path, len(classes), least=2)
-    return len(classes), np.split(labels, [len(grids[0].cells)])[: len(grids)]
+    names = [list(_class_names(grid, column, spellings)) for grid in grids]
+    numeric = {name for name in names[0] if math.isfinite(parse(name))}
+    if numeric and {*names[0]} - numeric == {"NA"}:
+        place = grids[0].place(names[0].index("NA"), column)
+        raise UserError(f"{place}: has no class; fill it in or remove the row")
+    value: Callable[[str], Any] = parse if numeric == {*names[0]} else str
+    number = {found: i for i, found in enumerate(sorted(set(map(value, names[0]))))}
+    check_label_count(grids[0].path, len(number), least=2)
+    for row, name in enumerate(names[1]):
+        if value(name) not in number:
+            raise UserError(
+                f"{grids[1].place(row, column)}: no training row has class {name!r}; spell the "
+                "classes alike, check `label`, or shuffle a single file"
+            )
+    return len(number), [np.array([number[value(name)] for name in part]) for part in names]
 
 
 def _class_names(grid: Grid, column: int, spellings: dict[str, str]) -> Iterator[str]:
@@ -189,6 +200,11 @@ def _class_names(grid: Grid, column: int, spellings: dict[str, str]) -> Iterator
         if name.casefold() in _NO_CLASS:
             raise UserError(
                 f"{grid.place(row, column)}: has no class; fill it in or remove the row"
+            )
+        if " " in name and all(math.isfinite(_number(word)) for word in name.split()):
+            raise UserError(
+                f"{grid.place(row, column)}: {name!r} is several numbers, not a class; "
+                "set `delimiter` if spaces separate the columns"
             )
         # 'Cat' among 'cat' is a slip, but 'A' and 'a' may well be two classes.
         if len(name) > 1 and (other := spellings.setdefault(name.casefold(), name)) != name:

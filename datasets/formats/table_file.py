@@ -29,6 +29,9 @@ class Grid:
             raise UserError(f"{self.path}: holds no rows below its header")
         return replace(self, cells=self.cells[1:], lines=self.lines[1:], names=list(self.cells[0]))
 
+    def part(self, rows: slice) -> "Grid":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+
     def place(self, row: int, column: int) -> str:
         name = repr(self.names[column]) if self.names else column
         return f"{self.path}, line {self.lines[row]}, column {name}"

@@ -58,9 +58,9 @@ def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, content, option
     assert load(tmp_path, content, **options).key == load(tmp_path, CLEAN).key
 
 
-def test_classes_come_from_both_files(tmp_path):
-    data = load(tmp_path, ROWS, test="1,2,ant\n3,4,dog\n")
-    assert (data.train_labels.tolist(), data.test_labels.tolist()) == ([2, 1, 2], [0, 2])
+def test_classes_and_the_decimal_mark_hold_for_both_files(tmp_path):
+    data = load(tmp_path, "1,5;2\n2;10\n", test="1,250;10,0\n", header=False)
+    assert (data.test_features.tolist(), data.test_labels.tolist()) == ([[1.25]], [1])
 
 
 def test_a_single_file_is_split(tmp_path):
@@ -115,7 +115,13 @@ def test_a_bad_row_is_named(tmp_path, line, cause):
         (CLEAN.replace("y", "kind"), {"label": "kind"}, "several columns are named"),
         (CLEAN, {"test": ROWS}, r"test\.csv: has no column 'x'"),
         (ROWS, {"test": "1,dog\n"}, r"test\.csv: has 2 columns"),
-        (ROWS, {"test": ROWS.replace("\n", ".\n")}, "no test row has a class of the training"),
+        (
+            ROWS,
+            {"test": "1,2,cat\n1,2,dgo\n"},
+            r"test\.csv, line 2.*no training row has class 'dgo'",
+        ),
+        ("5,1\n6,2\n7,NA\n8,1\n", {}, "line 3, column 1: has no class"),
+        ("1,5 0\n3,5 1\n2,5 0\n", {}, "several numbers, not a class; set `delimiter`"),
         (ROWS.replace("cat", "dog"), {}, "has 1 distinct labels"),
     ],
 )
