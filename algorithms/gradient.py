@@ -122,4 +122,9 @@ class GradientAlgorithm(Algorithm):
             return "standardize would make sparse features dense"
         if settings["model"] in IMAGE_MODELS and not log.image_shape:
             return f"{settings['model']} needs images"
+        if settings["optimizer"] == "lbfgs":
+            if settings["model"] in IMAGE_MODELS:
+                return "lbfgs takes the whole log as one batch, which an image model cannot hold"
+            if cls.step is not GradientAlgorithm.step:
+                return "lbfgs would skip this method's own step"
         return None

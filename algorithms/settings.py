@@ -203,7 +203,7 @@ class Choice(Setting[str]):
 
     def _summary(self) -> str:
         others = [option for option in self.options if option != self.default]
-        return self.default + (f" (or {', '.join(others)})" if others else "")
+        return str(self.default) + (f" (or {', '.join(others)})" if others else "")
 
 
 class Flag(Setting[bool]):

@@ -15,7 +15,7 @@ def seed_results(campaign: CampaignView) -> pd.DataFrame:
     Ties go to the earlier trial. A seed whose trials all failed gets the logger's metrics and
     is marked `fell_back`. The seed on which `tune: once` searched is among the rows.
     """
-    trials = campaign.trials(["score", *METRICS, *_LOGGER_METRICS])
+    trials = campaign.trials(["score", "mean_weight", *METRICS, *_LOGGER_METRICS])
     trials["failed"] = trials["status"] != "ok"
     seeds = trials.groupby(["cell", "seed"])
     trials["failures"] = seeds["failed"].transform("sum")
@@ -24,4 +24,4 @@ def seed_results(campaign: CampaignView) -> pd.DataFrame:
     best = ranked.drop_duplicates(["cell", "seed"]).rename(columns={"failed": "fell_back"})
     for metric, of_logger in zip(METRICS, _LOGGER_METRICS, strict=True):
         best[metric] = best[metric].mask(best["fell_back"], best[of_logger])
-    return best[["cell", "seed", "key", "trials", "failures", "fell_back", *METRICS]]
+    return best[["cell", "seed", "key", "trials", "failures", "fell_back", "mean_weight", *METRICS]]

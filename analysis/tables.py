@@ -14,6 +14,7 @@ from oplbench.analysis.statistics import Summary, summarise
 from oplbench.common.errors import UserError, unknown
 
 _DEFAULT_METRICS = ("expected_cost", "greedy_cost")
+_LEAST_MEAN_WEIGHT = 0.01
 _MARKS = {
     "labels": ("†", "Skyline: trained on labels."),
     "logger": ("‡", "Uses the logger's whole distribution."),
@@ -70,6 +71,11 @@ class Table:
             notes.append(f"{failures} of {trials} trials failed")
         if lost := sum(seed["fell_back"] for seed in seeds):
             notes.append(f"{lost} of {planned} seeds had no other and count as the logger")
+        if strayed := sum(seed["mean_weight"] < _LEAST_MEAN_WEIGHT for seed in seeds):
+            notes.append(
+                f"in {strayed} of {planned} seeds the chosen policy has left the log "
+                f"(mean weight under {_LEAST_MEAN_WEIGHT}), so its score said little"
+            )
         classes = cell["space"] == "categorical"
         metrics = [metric for metric in self._metrics if classes or metric not in CLASS_METRICS]
         skipped, flagged = bool(cell["skipped"]), untuned or bool(lost)
@@ -142,11 +148,12 @@ class Table:
     def _caption(self) -> list[str]:
         record = self._record
         scope = "for each seed" if record["tune"] == "per-seed" else "on a separate seed"
+        budget = f"{record['trials']} trials" if record["trials"] > 1 else "1 trial"
         lines = [
             "Each seed's result on one fixed test set."
             if self._per_seed
             else "Mean ± standard error over seeds, on one fixed test set.",
-            f"Search: {record['trials']} trials {scope}, chosen without labels by the "
+            f"Search: {budget} {scope}, chosen without labels by the "
             f"{record['target']} policy's validation score.",
         ]
         used = {use for row in self._rows for use in row.uses}

@@ -1,5 +1,8 @@
 """BanditNet: the self-normalised objective, reached by searching a translation of the costs."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,6 +11,7 @@ from oplbench.algorithms.base import register
 from oplbench.algorithms.gradient import Baseline, GradientAlgorithm
 from oplbench.algorithms.packed.logs import Batch
 from oplbench.algorithms.settings import Float
+from oplbench.datasets.log import LogKind
 
 _HIGHEST_TRANSLATION = 1.05
 
@@ -35,3 +39,9 @@ class BanditNet(GradientAlgorithm):
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         return ((batch.cost / self.scale - self.translation) * batch.weight(logits)).mean(0)
+
+    @classmethod
+    def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
+        if settings["baseline"] != 0:
+            return "it translates the costs itself; give `translation` in place of `baseline`"
+        return super().declines(log, settings)

@@ -57,4 +57,7 @@ class BayesianCrm(Truncated):
     def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
         if settings["model"] != "linear":
             return "its bound, and its distance between weights, are for linear policies"
+        baseline = settings["baseline"]
+        if settings["objective"] == "wnll" and baseline != "max" and baseline < log.space.max_cost:
+            return "wnll has no minimum if a cost is above the baseline"
         return super().declines(log, settings)

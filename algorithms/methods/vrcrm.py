@@ -41,7 +41,7 @@ class DivergenceRegularised(Ips):
     # given, it is a multiple of the logger's perplexity.
     threshold = Float(None, at_least=0, optional=True).only_when(training="separate")
     relative_threshold = Float(0.3, search=(0.03, 3), log=True, at_least=0).only_when(
-        threshold=None
+        training="separate", threshold=None
     )
     divergence_lr = Float(3e-4, search=(1e-4, 1e-3), log=True, above=0).only_when(
         training="separate"

@@ -8,7 +8,14 @@ from typing import Any
 
 from scipy import sparse
 
-from oplbench.algorithms.base import ALGORITHMS, Algorithm, SearchSpace, fingerprint, search_space
+from oplbench.algorithms.base import (
+    ALGORITHMS,
+    Algorithm,
+    Privilege,
+    SearchSpace,
+    fingerprint,
+    search_space,
+)
 from oplbench.algorithms.gradient import GradientAlgorithm
 from oplbench.algorithms.packed import trainer
 from oplbench.algorithms.packed.convolutions import IMAGE_MODELS
@@ -83,6 +90,7 @@ class Cell:
     space: SearchSpace
     resources: Resources
     logger_resources: Resources
+    uses: tuple[Privilege, ...]
     skipped: str | None
 
     @cached_property
@@ -114,6 +122,7 @@ def resolve(campaign: Campaign) -> list[Cell]:
                         space = search_space(method, entry.options, problem.kind)
                         _check_weights(method, space, problem.kind)
                         skipped = _reason_to_skip(method, space, problem.kind)
+                        uses = _privileges(method, space)
                     cell = Cell(
                         dataset=dataset.label,
                         algorithm=entry.name,
@@ -123,6 +132,7 @@ def resolve(campaign: Campaign) -> list[Cell]:
                         space=space,
                         resources=resources.overridden_by(entry.resources),
                         logger_resources=resources,
+                        uses=uses,
                         skipped=skipped,
                     )
                     cells.append(cell)
@@ -158,6 +168,16 @@ def _reason_to_skip(method: type[Algorithm], space: SearchSpace, kind: LogKind) 
         if reason is None or isinstance(reason, str):
             return reason or None
         raise UserError(f"declines should return a reason or None, not {reason!r}")
+
+
+def _privileges(method: type[Algorithm], space: SearchSpace) -> tuple[Privilege, ...]:
+    """From the fixed settings alone, so that the table's mark holds for every trial."""
+    fixed = {name: value for name, value in space.defaults.items() if name not in space.searched}
+    with plugins.running(method):
+        uses = tuple(method.privileges(fixed))
+        if not {*uses} <= {*method.uses}:
+            raise UserError(f"privileges should return a part of `uses`, not {uses!r}")
+    return uses
 
 
 def _adapter(campaign: Campaign, entry: DatasetEntry) -> Adapter:

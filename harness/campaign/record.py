@@ -28,7 +28,7 @@ def describe_cell(cell: Cell, studies: Sequence[Study]) -> dict[str, Any]:
         "space": cell.problem.data.space.kind,
         "skipped": cell.skipped,
         **{f"logging_{name}": value for name, value in cell.problem.condition._asdict().items()},
-        "uses": list(cell.method.privileges(cell.space.defaults)),
+        "uses": list(cell.uses),
         "studies": [{"study": s.key, "seed": s.seed, "trials": s.size} for s in studies],
     }
 

@@ -44,6 +44,8 @@ class Bench:
     target: str
     test_curves: bool
     device: torch.device
+    uses: Sequence[Privilege] = ()
+    """What the method is shown beyond bandit feedback."""
 
     def fit(self, method: type[Algorithm], members: Sequence[Mapping[str, Any]]) -> History:
         """`members` holds the settings seed by seed. Only gradient methods take more than one."""
@@ -54,8 +56,7 @@ class Bench:
             self.target,
             self.device,
         )
-        uses = method.privileges(members[0])
-        logs = [self._visible(logs.train, uses) for logs in self.seeds]
+        logs = [self._visible(logs.train) for logs in self.seeds]
         if issubclass(method, GradientAlgorithm):
             return self._train(method, logs, members, scorer)
         (only,), (settings,), contexts = self.seeds, members, scorer.contexts[0].cpu().numpy()
@@ -69,9 +70,9 @@ class Bench:
         tables = self.data.train_features[contexts], self.data.test_features
         return self._score_once(scorer, *(_logits(policy, x, self.data.space) for x in tables))
 
-    def _visible(self, log: BanditLog, uses: Sequence[Privilege]) -> BanditLog:
-        shown = labels_as_log(self.data, log.context) if "labels" in uses else log
-        return replace(shown, logger_logits=log.logger_logits if "logger" in uses else None)
+    def _visible(self, log: BanditLog) -> BanditLog:
+        shown = labels_as_log(self.data, log.context) if "labels" in self.uses else log
+        return replace(shown, logger_logits=log.logger_logits if "logger" in self.uses else None)
 
     def _train(
         self,

@@ -73,8 +73,8 @@ class PackJob:
                 seed=seed,
             )
             seeds.append(SeedLogs(seed, train, validation, logger.test_logits))
-        device = device_for(self.resources)
-        return Bench(problem.data, seeds, problem.target, problem.test_curves, device)
+        device, uses = device_for(self.resources), self.trials[0].cell.uses
+        return Bench(problem.data, seeds, problem.target, problem.test_curves, device, uses)
 
     def _rows(self) -> list[Row]:
         """What each trial's row says whatever its outcome."""

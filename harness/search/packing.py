@@ -47,7 +47,7 @@ def form_packs(trials: Iterable[Trial]) -> list[Pack]:
 def _shape(trial: Trial) -> str:
     resources = trial.cell.resources
     shared = shared_settings(trial.cell.method, trial.settings)
-    return canonical_json([resources.cpu, resources.gpu, shared])
+    return canonical_json([resources.cpu, resources.gpu, trial.cell.uses, shared])
 
 
 def _limit(trial: Trial) -> int:

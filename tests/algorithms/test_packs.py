@@ -35,9 +35,11 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 def make_pack(name, data, **fixed):
     fixed = {"optimizer": "adam", **fixed}
+    # Odd batches: a label that is on in exactly half the first one has a gradient of pure
+    # rounding error, which Adam turns into a step.
     logs = [toy_logs(data, seed, reward_rate=0.6)[0] for seed in SEEDS]
     members = [
-        settings_for(ALGORITHMS[name], log, epochs=3, batch_size=50, **shared, **own, **fixed)
+        settings_for(ALGORITHMS[name], log, epochs=3, batch_size=49, **shared, **own, **fixed)
         for log in logs
         for shared, own in zip(SHARED, OWN[name], strict=True)
     ]

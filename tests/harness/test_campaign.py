@@ -107,6 +107,19 @@ def test_a_method_that_declines_is_skipped_with_its_reason(toy, lake):
     assert "skipped: form: per-action needs actions that recur" in result.table.to_text()
 
 
+@pytest.mark.parametrize(
+    ("entry", "reason"),
+    [
+        ({"name": "banditnet", "baseline": "mean"}, "translates the costs itself"),
+        ({"name": "bayesian-crm", "objective": "wnll", "baseline": 2}, "has no minimum"),
+        ({"name": "bayesian-crm", "model": "mlp"}, "for linear policies"),
+    ],
+)
+def test_settings_that_would_give_nonsense_are_declined(toy, entry, reason):
+    (cell,) = resolve(Campaign(**small(toy, algorithms=[entry])))
+    assert reason in cell.skipped
+
+
 def test_numpy_values_and_a_plain_mapping_work_from_python(toy, lake):
     logging = {"temperature": np.logspace(0, 1, 2)}
     keys = small(toy, logging=logging, algorithms=[{"name": "ips", "epochs": np.int64(1)}])

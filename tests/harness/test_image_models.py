@@ -90,3 +90,8 @@ def test_a_resnet_learns_and_its_best_epoch_keeps_its_own_statistics(pictures, l
 def test_an_image_model_is_skipped_on_other_data(toy, lake):
     result = run_here(small(toy, algorithms=[{"name": "ips", "model": "resnet18"}]), lake)
     assert "skipped: resnet18 needs images" in result.table.to_text()
+
+
+def test_lbfgs_is_skipped_with_an_image_model(pictures, lake):
+    result = run_here(small("digits", algorithms=[{"name": "norm-poem", "model": "cnn"}]), lake)
+    assert "skipped: lbfgs takes the whole log" in result.table.to_text()

@@ -46,6 +46,13 @@ def test_each_depth_learns_or_says_why_it_cannot(plugin, toy, classes, lake):
     assert oplbench.Lake(lake).curves("small")["train_largest_weight"].max() > 1
 
 
+def test_a_step_of_ones_own_is_never_silently_left_out(plugin, toy, lake):
+    keys = small(
+        toy, plugins=[plugin(STEP)], algorithms=[{"name": "leashed", "optimizer": "lbfgs"}]
+    )
+    assert "skipped: lbfgs would skip" in run_here(keys, lake).table.to_text()
+
+
 def test_an_adapter_reads_from_the_campaigns_folder(plugin, classes, lake, tmp_path):
     arrays = {k: v for k, v in vars(toy_data("categorical")).items() if isinstance(v, np.ndarray)}
     np.savez(tmp_path / "a.npz", **arrays)
@@ -121,8 +128,14 @@ def test_a_fit_repeats_even_on_global_generators_and_gets_a_usable_seed(plugin, 
             {"algorithms": "shrunk-ips"},
             "cannot be sent to Ray's workers",
         ),
+        (
+            LOSS
+            + "    privileges = classmethod(lambda cls, given: ('labels',) * (given['lam'] > 9))",
+            {"algorithms": "shrunk-ips"},
+            "KeyError: 'lam'",
+        ),
     ],
-    ids=["load", "declines", "pickling"],
+    ids=["load", "declines", "pickling", "privileges"],
 )
 def test_a_fault_that_shows_before_training_is_one_message(
     plugin, toy, lake, source, change, message

@@ -35,9 +35,9 @@ from support import (
 LABEL_FREE = ["ips", "poem", "vrcrm", "wce-s2bl"]
 
 
-def bench_for(data, logs, test_curves=False):
+def bench_for(data, logs, test_curves=False, uses=()):
     seed = SeedLogs(0, *logs, np.zeros((len(data.test_labels), data.space.size), np.float32))
-    return Bench(data, [seed], "expected", test_curves, CPU)
+    return Bench(data, [seed], "expected", test_curves, CPU, uses)
 
 
 @pytest.fixture
@@ -70,7 +70,9 @@ def test_labels_under_a_fixed_log_change_no_weight_and_no_choice(name, kind, mon
 
     monkeypatch.setattr(fitting, "train", train_and_keep)
     first, second = (
-        pd.DataFrame(map(bench_for(labelled, logs).fit(method, members).result, (0, 1)))
+        pd.DataFrame(
+            map(bench_for(labelled, logs, uses=method.uses).fit(method, members).result, (0, 1))
+        )
         for labelled in (data, other)
     )
     choices = ["score", "epoch", "epochs_run", "by_snips_epoch", "by_ips_epoch"]
@@ -100,14 +102,21 @@ def test_a_method_is_handed_only_what_it_declares(uses):
             handed.append(log)
             return lambda features: np.full((len(features), 3), 0.5)
 
-    Spy.uses = uses
-    bench_for(data, (train, validation)).fit(Spy, [{}])
+    bench_for(data, (train, validation), uses=uses).fit(Spy, [{}])
     (log,) = handed
     assert vars(log).keys() == {field.name for field in fields(BanditLog)}
     assert not set(log.context) & set(validation.context)
     assert (log.logger_logits is not None) == ("logger" in uses)
     assert np.array_equal(log.action, data.train_labels[log.context]) == ("labels" in uses)
     assert np.isnan(log.cost).mean() == (0 if "labels" in uses else 0.5)
+
+
+def test_only_entries_that_use_more_than_the_log_are_marked(toy, lake):
+    sample = {"name": "sample", "algorithm": "vrcrm-exact", "estimator": "sample"}
+    entries = ["constant", {"name": "vrcrm-exact", "epochs": 1}, {**sample, "epochs": 1}]
+    result = run_here(small(toy, algorithms=entries, seeds=1, search={"trials": 1}), lake)
+    assert result.complete
+    assert result.table.frame["uses"][::2].tolist() == ["labels", "logger", ""]
 
 
 # 2. Tuning sees only held-out bandit feedback. (See also test_scoring.py.)
@@ -383,6 +392,15 @@ def test_a_logger_that_cannot_be_fitted_leaves_its_seeds_missing(toy, lake, monk
     assert not result.complete
     assert "2 of 2 seeds have not finished" in result.table.to_text()
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_policy_that_has_left_the_log_is_noted(toy, lake):
+    # On costs of at least 1, IPS gains by avoiding whatever the sharp logger did.
+    stray = {"name": "ips", "baseline": -1, "model": "mlp", "lr": 0.1, "batch_size": 8, "epochs": 1}
+    keys = small(toy, logging={"fraction": 0.2, "temperature": 1e-4}, algorithms=["logger", stray])
+    of_logger, of_ips = run_here(keys, lake).table.frame["note"][::2]
+    assert of_logger == ""
+    assert "2 of 2 seeds the chosen policy has left the log" in of_ips
 
 
 def test_every_row_carries_diagnostics(toy, lake):
