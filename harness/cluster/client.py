@@ -30,8 +30,11 @@ def run_on_ray(jobs: Sequence[Job], on_done: OnDone, cluster: Cluster, log: Path
             submission = shipper.ship(jobs)
             with _watching(log):
                 host.send(submission)
-                number, outcome = host.recv()
-            jobs = on_done(shipper.in_flight.pop(number), outcome and pickle.loads(outcome))
+                number, content = host.recv()
+            outcome = content and pickle.loads(content)
+            if isinstance(outcome, RayError):
+                raise outcome
+            jobs = on_done(shipper.in_flight.pop(number), outcome)
 
 
 @contextmanager

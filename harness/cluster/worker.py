@@ -10,6 +10,8 @@ from typing import Any
 import ray
 from ray import tune
 
+from oplbench.common.errors import RayError
+
 
 class JobRunner(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
@@ -25,8 +27,17 @@ class JobRunner(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         content, references = pickle.loads(base64.b64decode(self._job))
-        job = _JobUnpickler(content, references).load()
-        return {"outcome": pickle.dumps(job.run()), "done": True}
+        try:
+            job = _JobUnpickler(content, references).load()
+        except Exception as error:
+            # The worker's installation is at fault, so no trial should be stored as failed.
+            outcome: object = RayError(
+                f"a worker could not load its job ({type(error).__name__}: {error}); "
+                "give every node the same oplbench, and whatever the plugins import"
+            )
+        else:
+            outcome = job.run()
+        return {"outcome": pickle.dumps(outcome), "done": True}
 
 
 class _JobUnpickler(pickle.Unpickler):

@@ -192,6 +192,18 @@ def test_a_member_that_kills_its_process_is_isolated(toy, probe, lake):
     assert oplbench.Lake(lake).trials("small")["status"].tolist() == ["ok", "crashed"]
 
 
+def test_a_worker_that_lacks_a_module_stops_the_run_and_blames_no_trial(toy, lake, tmp_path):
+    (tmp_path / "needy.py").write_text(
+        "import sys, types\n"
+        "only_here = sys.modules['only_here'] = types.ModuleType('only_here')\n"
+        "only_here.__file__ = __file__\n" + PROBE.replace("import ray", "print(only_here)")
+    )
+    keys = small(toy, plugins=[str(tmp_path / "needy.py")], algorithms=["probe"], seeds=1)
+    with pytest.raises(RayError, match=r"could not load its job.*only_here"):
+        run_on(keys, lake, cpus=1)
+    assert oplbench.Lake(lake).trials().empty
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_ray_stays_on_loopback_and_ends_with_the_command(toy, probe, lake, tmp_path, stop):
     algorithms = ["logger", {"name": "probe", "mode": "hang"}]
