@@ -31,12 +31,17 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session")
-def published_data():
-    """Skips unless the real files are at hand: no test downloads anything."""
-    folders = [Path(entry) for entry in os.environ.get("OPLBENCH_DATA", "").split(os.pathsep)]
-    for name in ("yeast", "scene"):
-        if not any((folder / name).is_dir() for folder in folders if folder != Path()):
-            pytest.skip(f"needs a folder {name}/ in OPLBENCH_DATA")
+def real():
+    """Finds a real file or folder in OPLBENCH_DATA, or skips: no test downloads anything."""
+    listed = [entry for entry in os.environ.get("OPLBENCH_DATA", "").split(os.pathsep) if entry]
+
+    def find(name):
+        for folder in [*listed, "/usr/share/datasets"]:
+            if (path := Path(folder, name).expanduser()).exists():
+                return path
+        return pytest.skip(f"needs {name} in OPLBENCH_DATA")
+
+    return find
 
 
 @pytest.fixture

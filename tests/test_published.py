@@ -4,7 +4,11 @@ import pytest
 
 import oplbench
 
-pytestmark = pytest.mark.usefixtures("published_data")
+
+@pytest.fixture(autouse=True)
+def files_at_hand(real):
+    real("yeast")
+    real("scene")
 
 
 def expected_costs(algorithm, lake, **options):

@@ -1,21 +1,4 @@
-import os
-from pathlib import Path
-
 import pytest
-
-
-@pytest.fixture(scope="session")
-def real():
-    """Finds a real file or folder in OPLBENCH_DATA, or skips: no test downloads anything."""
-    listed = [entry for entry in os.environ.get("OPLBENCH_DATA", "").split(os.pathsep) if entry]
-
-    def find(name):
-        for folder in [*listed, "/usr/share/datasets"]:
-            if (path := Path(folder, name).expanduser()).exists():
-                return path
-        return pytest.skip(f"needs {name} in OPLBENCH_DATA")
-
-    return find
 
 
 @pytest.fixture

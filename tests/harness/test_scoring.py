@@ -97,9 +97,9 @@ def test_nan_logits_get_no_score(target):
 @pytest.mark.parametrize(
     ("adapter", "target"), [(Digits, "expected"), (Digits, "greedy"), (Yeast, "expected")]
 )
-def test_a_hundred_random_sharp_policies_do_not_outscore_a_good_one(adapter, target, request):
+def test_a_hundred_random_sharp_policies_do_not_outscore_a_good_one(adapter, target, real):
     if adapter is Yeast:
-        request.getfixturevalue("published_data")
+        real("yeast")
     data, fooled_snips = adapter().load(), 0
     good = LoggerRecipe(data, "linear", 1.0, 0).fit(CPU).at_temperature(0.3)
     for seed in range(3):
