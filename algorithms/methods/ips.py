@@ -24,6 +24,7 @@ class Ips(GradientAlgorithm):
     clip = Float(1000, at_least=1, optional=True).when(model="linear", default=None)
 
     def setup(self) -> None:
+        self.n = int(self.logs.each[0].known.sum())
         by_rule = self.logs.per_member([percentile_clip(log) for log in self.logs.each])
         self.limit = by_rule if self.clip is None else self.clip
 

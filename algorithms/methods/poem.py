@@ -28,7 +28,6 @@ class Poem(Ips):
 
     def setup(self) -> None:
         super().setup()
-        self.n = int(self.logs.each[0].known.sum())
         self.lam = self.kappa * self.logs.per_member([lambda_star(log) for log in self.logs.each])
 
     def epoch(self) -> None:

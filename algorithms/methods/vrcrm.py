@@ -49,7 +49,6 @@ class DivergenceRegularised(Ips):
 
     def setup(self) -> None:
         super().setup()
-        self.n = int(self.logs.each[0].known.sum())
         self.everyone = torch.ones_like(self.lr, dtype=torch.bool)
         self.noise = self.logs.random_streams("gumbel")
         if self.training == "joint":
