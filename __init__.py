@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from oplbench.harness.api.catalogue import catalogue
     from oplbench.harness.api.exporting import export
     from oplbench.harness.api.inspecting import inspect
+    from oplbench.harness.api.judging import judge
     from oplbench.harness.api.paper import paper
     from oplbench.harness.api.replay import replay
     from oplbench.harness.api.running import RunResult, plan, run
@@ -33,6 +34,7 @@ __all__ = [
     "compare",
     "export",
     "inspect",
+    "judge",
     "paper",
     "plan",
     "plot",
@@ -57,6 +59,7 @@ _HOMES = {
     "compare": "analysis",
     "export": "harness.api.exporting",
     "inspect": "harness.api.inspecting",
+    "judge": "harness.api.judging",
     "paper": "harness.api.paper",
     "plan": "harness.api.running",
     "plot": "analysis",
@@ -74,7 +77,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'oplbench' has no attribute {name!r}")
     # It is the call that is refused, so that `from oplbench import *` works on Windows.
-    if name in ("run", "replay") and systems.on_windows():
+    if name in ("run", "replay", "judge") and systems.on_windows():
         return _refuse_to_train
     return getattr(import_module(f"oplbench.{_HOMES[name]}"), name)
 

@@ -19,6 +19,7 @@ from oplbench.algorithms.metrics import costs  # noqa: F401  (and metrics)
 from oplbench.algorithms.metrics.base import Metric, Predictions, register_metric
 from oplbench.algorithms.models.networks import GREEDY, FullyConnected
 from oplbench.algorithms.models.registry import register_model
+from oplbench.algorithms.models.trees import Tree, Trees
 from oplbench.algorithms.settings.declarations import (
     Choice,
     Copies,
@@ -65,6 +66,8 @@ __all__ = [
     "SelectionRule",
     "Setting",
     "TargetPolicy",
+    "Tree",
+    "Trees",
     "ValidationLog",
     "WeightedClassifier",
     "Widths",

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, TypeVar, get_args
 
 from oplbench.algorithms.settings.declarations import Setting
-from oplbench.algorithms.settings.search_space import FACTS
+from oplbench.algorithms.settings.search_space import FACTS, FIRST_FACTS
 from oplbench.common.errors import UserError, unknown
+from oplbench.common.plugins.own_code import is_built_in
 from oplbench.common.plugins.registry import Registry
 from oplbench.common.privileges import Privilege as Privilege
 from oplbench.datasets.arrays import Array, Features
@@ -62,7 +63,7 @@ class Algorithm:
 
 
 A = TypeVar("A", bound=Algorithm)
-_RESERVED = {"name", "aim", "algorithm", "resources", "seed", "logs", "policy", *FACTS}
+_RESERVED = {"name", "aim", "algorithm", "resources", "seed", "logs", "policy", *FIRST_FACTS}
 
 
 def register(method: type[A]) -> type[A]:
@@ -94,7 +95,8 @@ def _check_settings(method: type[Algorithm]) -> None:
                 )
     for name, setting in settings.items():
         hides_a_function = any(callable(vars(base).get(name)) for base in method.__mro__)
-        if name in _RESERVED or (hides_a_function and not setting.is_added):
+        is_reserved = name in _RESERVED and not is_built_in(method)
+        if is_reserved or (hides_a_function and not setting.is_added):
             raise UserError(f"a setting cannot be called {name!r}; rename it")
         if others := setting.depends_on - {*earlier}:
             raise UserError(

@@ -19,7 +19,15 @@ from oplbench.algorithms.models.built_in import Cnn, Resnet10, Resnet18
 from oplbench.algorithms.models.networks import PolicyNetwork
 from oplbench.algorithms.models.registry import MODELS, model_of, options_of_models, with_its_code
 from oplbench.algorithms.models.warm_start import start_at_the_logger
-from oplbench.algorithms.settings.declarations import Choice, Flag, Float, Int, Setting, Widths
+from oplbench.algorithms.settings.declarations import (
+    Choice,
+    Flag,
+    Float,
+    Int,
+    Range,
+    Setting,
+    Widths,
+)
 from oplbench.common.errors import UserError
 from oplbench.common.validation import Number
 from oplbench.datasets.log import LogKind
@@ -109,13 +117,21 @@ class GradientAlgorithm(Algorithm):
     optimizer = Choice("adam", [*SOLVERS])
     # A full-batch score has no noise to wait out, and its best epoch comes early.
     patience = Int(None, at_least=1, optional=True).when(optimizer="lbfgs", default=3)
-    batch_size = Int(128, at_least=1).only_when(optimizer=STOCHASTIC)
+    batch_size = (
+        Int(128, at_least=1).when(large_log=True, default=1024).only_when(optimizer=STOCHASTIC)
+    )
     lr = (
         RATES.when(**_UNIT_NORM, optimizer="adam", default=0.1, search=(0.02, 0.5))
         .when(**_UNIT_NORM, optimizer="adagrad", default=1, search=(0.1, 3))
         .when(**_UNIT_NORM, optimizer="sgd", default=0.3, search=(0.03, 3))
     )
-    weight_decay = Float(0, at_least=0)
+    # Real effects are often small, and decay lets a policy shrink to one that ignores the context.
+    weight_decay = Float(0, at_least=0).when(
+        real_log=True,
+        optimizer="adam",
+        default=0.03,
+        search=Range(0.03, 10, log=True, integer=False),
+    )
     # Adam then updates only the weights of the features that a batch holds.
     lazy = Flag(False).when(model="mlp", default=True).only_when(sparse=True, optimizer="adam")
     precision = Choice("float32", ["float32", "bfloat16"]).only_when(model=_CONVOLUTIONAL)

@@ -8,10 +8,10 @@ import pandas as pd
 from oplbench.analysis.chosen import Results
 from oplbench.analysis.lake.reader import CampaignView
 from oplbench.analysis.lake.schema import CLASS_METRICS, LOGGER, METRICS, by_rule
+from oplbench.analysis.lake.schema import CONSTANT as CONSTANT
 from oplbench.analysis.metrics import metrics_of, on_test_rows
 from oplbench.analysis.statistics import Array, summarise
 
-CONSTANT = "constant"
 _ROUNDING = 1e-6
 """A policy that is the baseline may differ from it by this share."""
 

@@ -141,6 +141,12 @@ def search(scope: Scope, rules: Sequence[Rule]) -> list[str]:
     ran = view.cells["skipped"].isna().to_numpy()
     if (view.chooses & ran)[shown].any() and not all(rule.uses_labels for rule in rules):
         lines.append("A search among methods kept the logger unless beaten by a standard error.")
+    is_usual = view.steering == "pessimistic"
+    if record["logs"] and is_usual and view.cells["evaluator"][shown].notna().any():
+        lines.append(
+            "On a real log, where one constant action clearly beat the logger, the score favoured "
+            "policies near it."
+        )
     if (view.chosen_by_labels & ran)[shown].any():
         lines.append("Skylines were steered and chosen by the validation labels.")
     return lines

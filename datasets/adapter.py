@@ -1,15 +1,17 @@
 """The plugin interface for data sets."""
 
 from abc import abstractmethod
-from typing import ClassVar, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import PrivateAttr
 
 from oplbench.common.editions import FIRST_DEFAULTS
 from oplbench.common.plugins.registry import Registry
 from oplbench.common.validation import Section
+from oplbench.datasets.files.options import SpellingOptions
 from oplbench.datasets.labelled import LabelledData
-from oplbench.datasets.logged import LoggedData
+from oplbench.datasets.logged import GivenColumn, LoggedData
 
 
 class Adapter(Section):
@@ -26,6 +28,14 @@ class Adapter(Section):
     def _under_defaults(self, edition: int) -> Self:
         """The adapter as a campaign with this edition of the defaults uses it."""
         return self
+
+    def _also_reading(self, columns: Sequence[GivenColumn]) -> Self:
+        """The adapter whose `LoggedData.given` has these, if its logs have columns at all."""
+        return self
+
+    def _rows(self) -> tuple[Any, SpellingOptions] | None:
+        """Its log's rows as an exported policy reads them, if it can give them."""
+        return None
 
 
 class EditionAware(Adapter):

@@ -1,19 +1,25 @@
 """What turns a user's rows into features, in the same way for a log and for new rows."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar, TypeAlias, Unpack
 
+import numpy as np
 from scipy import sparse
 
 from oplbench.common.errors import UserError
 from oplbench.common.validation import Section, explained
-from oplbench.datasets.arrays import Features
+from oplbench.datasets.arrays import Array, Features
 from oplbench.datasets.files.options import Dialect, SpellingOptions
 
 VERSION = 1
 """Raise this whenever a stored encoder would give other features."""
+
+Ranges: TypeAlias = Mapping[str, Sequence[float]]
+"""The least and the greatest training value of numeric columns, in the user's units."""
+_FAR = 0.5
+"""How far beyond a range a value has to lie, as a share of its width."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,37 @@ class Unseen:
     rows: int
 
 
+@dataclass(frozen=True)
+class Outside:
+    """How many of a column's numbers lie far outside its training range, and the farthest."""
+
+    column: str
+    farthest: float
+    rows: int
+    is_date: bool = False
+
+
+Notices: TypeAlias = list[Unseen | Outside]
+
+
+def outside(
+    column: str, values: Array, ranges: Ranges, *, is_date: bool = False
+) -> Iterator[Outside]:
+    if column in ranges:
+        low, high = ranges[column]
+        beyond = np.nan_to_num(np.maximum(low - values, values - high))
+        if rows := int((beyond > _FAR * (high - low)).sum()):
+            yield Outside(column, float(values[beyond.argmax()]), rows, is_date)
+
+
+def range_of(values: Array) -> list[float]:
+    return [float(np.nanmin(values)), float(np.nanmax(values))]
+
+
+def at_most_and_above(name: str, limit: str) -> tuple[str, str]:
+    return f"{name} <= {limit}", f"{name} > {limit}"
+
+
 class Encoder(Section):
     """Fitted on training rows, and made of plain values only."""
 
@@ -51,7 +88,22 @@ class Encoder(Section):
         """Where the features come from, in their order."""
 
     @abstractmethod
-    def _read(self, source: Any, spelling: Dialect) -> tuple[Features, list[Unseen]]: ...
+    def _read(self, source: Any, spelling: Dialect, ranges: Ranges) -> tuple[Features, Notices]: ...
+
+    @property
+    def _lists_actions(self) -> bool:
+        """Whether every row lists the actions that it allows."""
+        return False
+
+    @property
+    def _policy_format(self) -> int:
+        """The earliest that can describe it."""
+        return 3 if self._lists_actions else 1
+
+    def _sides(self, feature: int, threshold: float) -> tuple[str, str]:
+        """In the user's words: that a feature is at most the threshold, and that it is above."""
+        origin = next(x for x in self.origins() if x.start <= feature < x.stop)
+        return at_most_and_above(origin.name, f"{threshold:.6g}")
 
     def _allowed(
         self, source: Any, spelling: Dialect, actions: Sequence[object]
@@ -60,10 +112,10 @@ class Encoder(Section):
         return None
 
     def read(
-        self, source: Any, **options: Unpack[SpellingOptions]
-    ) -> tuple[Features, list[Unseen]]:
-        """What `encode` gives, and the categories that it could not use."""
-        return self._read(source, self._spelling(options))
+        self, source: Any, ranges: Ranges | None = None, **options: Unpack[SpellingOptions]
+    ) -> tuple[Features, Notices]:
+        """What `encode` gives, with the categories that it could not use and the far numbers."""
+        return self._read(source, self._spelling(options), ranges or {})
 
     @staticmethod
     def _spelling(options: SpellingOptions) -> Dialect:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,8 @@ from oplbench.datasets.arrays import (
     read_only,
 )
 from oplbench.datasets.spaces.base import ActionSpace, as_actions
+
+ActionName: TypeAlias = int | float | str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +35,9 @@ class LogKind:
     max_cost: float = math.inf
     own_cost: bool = False
     """Whether labelled data name a cost of their own, in place of the space's count of mistakes."""
+    action_names: tuple[ActionName, ...] | None = None
+    large_log: bool = False
+    """Whether it is a real log with so many rows that small batches only waste time."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,6 +60,10 @@ class BanditLog:
     """Likewise, if the logger is linear: `[features + 1, size]`, with the bias last."""
     image_shape: ImageShape | None = None
     """Channels, rows and columns, if each context is a flattened image."""
+    available: Array | None = None
+    """`[contexts, actions]`: the mask of the actions that each context allows, if some bar any."""
+    action_names: tuple[ActionName, ...] | None = None
+    """The user's name for each action, on a real log."""
 
     def __post_init__(self) -> None:
         fields = vars(self)
@@ -68,6 +78,10 @@ class BanditLog:
         for name in ("logger_logits", "logger_weights"):
             if fields[name] is not None:
                 fields[name] = read_only(fields[name], np.float32)
+        if self.available is not None:
+            fields["available"] = read_only(self.available, np.bool_)
+            if fields["available"].shape != (self.contexts.shape[0], self.space.size):
+                raise ValueError("available should hold a flag for each context and action")
         if ((self.context < 0) | (self.context >= self.contexts.shape[0])).any():
             raise ValueError("context should index the rows of contexts")
         if not (np.isfinite(self.log_propensity) & (self.log_propensity <= 0)).all():
@@ -99,6 +113,7 @@ class BanditLog:
             image_shape=self.image_shape,
             linear_logger=self.logger_weights is not None,
             max_cost=self.max_cost,
+            action_names=self.action_names,
         )
 
     def select(self, rows: Array) -> "BanditLog":

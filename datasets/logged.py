@@ -1,23 +1,37 @@
 """A real log, without labels: on it policies are trained, tuned and estimated."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from oplbench.common.hashing import canonical_json
 from oplbench.datasets.arrays import Array
-from oplbench.datasets.encoder import Encoder
+from oplbench.datasets.encoder import Encoder, Ranges
 from oplbench.datasets.finding import Finding
+from oplbench.datasets.log import ActionName as ActionName
 from oplbench.datasets.log import BanditLog
 from oplbench.datasets.spaces.categorical import Categorical
 
-ActionName: TypeAlias = int | float | str
-
 _Values = TypeVar("_Values", float, Array)
+
+
+class ColumnUse(NamedTuple):
+    """What became of one of the user's columns."""
+
+    name: str
+    type: str
+    role: str
+
+
+class GivenColumn(NamedTuple):
+    """A column that holds a policy of the user's, and so is no feature."""
+
+    holds: Literal["action", "probability"]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,18 @@ class LoggedData:
     propensities_estimated: bool = False
     findings: tuple[Finding, ...] = ()
     """The reader's warnings, about what only the user's own columns show."""
+    weight: Array | None = None
+    """For each context, how many events its row stands for; None if the log is no sample."""
+    control: int | None = None
+    """The action against which policies are judged, in place of the logger."""
+    folds: int | None = None
+    """If set, learning is judged by cross-fitting over all rows, and not on `test`."""
+    full_support: bool | None = None
+    """Whether the logger could take every available action in every row, if the user says."""
+    columns: tuple[ColumnUse, ...] = ()
+    ranges: Ranges = field(default_factory=dict)
+    given: Mapping[GivenColumn, Array] = field(default_factory=dict)
+    """For each context, the number of the action or the probability that such a column holds."""
 
     @property
     def space(self) -> Categorical:
@@ -79,6 +105,23 @@ class LoggedData:
     def plugins(self) -> list[type]:
         """The user's classes that have to travel with it."""
         return []
+
+    @property
+    def whole(self) -> BanditLog:
+        """The test rows, followed by the training and the validation rows."""
+        logs = self.test, self.train, self.validation
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(log, name) for log in logs])
+            for name in ("context", "action", "log_propensity", "cost")
+        }
+        return replace(self.train, **columns, max_cost=max(log.max_cost for log in logs))
+
+    def row_weights(self, log: BanditLog) -> Array:
+        """For each row of one of the logs, its `weight` over the mean of theirs."""
+        if self.weight is None:
+            return np.ones(len(log))
+        own: Array = self.weight[log.context]
+        return own / float(own.mean())
 
     def clusters(self, log: BanditLog) -> Array:
         """For each row of one of the logs, a number that the rows of its group share."""
@@ -107,6 +150,10 @@ class LoggedData:
             # In single precision, the last digits that a program chose to print do not count.
             content.update(np.where(log.known, log.cost, np.inf).astype("f4").data)
             content.update(np.exp(log.log_propensity).astype("f4").data)
+        if self.weight is not None:
+            content.update(b"weight" + self.weight.astype("f4").tobytes())
+        if self.train.available is not None:
+            content.update(b"available" + np.packbits(self.train.available).tobytes())
         return content.hexdigest()[:32]
 
     @staticmethod
@@ -125,6 +172,11 @@ class LoggedData:
         split: Literal["random", "time", "group"] | None = None,
         validation_share: float = 0.2,
         test_share: float = 0.2,
+        weight: Any = None,
+        available: Any = None,
+        control: ActionName | None = None,
+        folds: int | None = None,
+        full_support: bool | None = None,
     ) -> "LoggedData":
         """A log from one value a row, checked and split as the `log-table` adapter does it.
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from oplbench.algorithms.engine.availability import BARRED_IN_TRAINING
 from oplbench.algorithms.engine.devices import send
 from oplbench.algorithms.engine.features import DensePart, DenseRows, Inputs, Spread
 from oplbench.datasets.arrays import Array
@@ -67,9 +68,17 @@ class Batch:
         """`[rows, members, ...]`: each row's entry in a `[logs, contexts, ...]` table."""
         return self._spread(self.of_context_by_log(table))
 
+    def restricted(self, logits: Tensor) -> Tensor:
+        """The logits, with no chance for the actions that a row bars. A policy's already are."""
+        if "barred" not in self._logs.columns:
+            return logits
+        barred = self.by_log("barred").transpose(0, 1)
+        of_members = barred.repeat_interleave(logits.shape[-2] // len(self.places), 1)
+        return logits.masked_fill(of_members, BARRED_IN_TRAINING)
+
     def log_prob(self, logits: Tensor) -> Tensor:
         """log π(a|x) of the logged actions."""
-        space, logs = self._logs.space, len(self.places)
+        space, logs, logits = self._logs.space, len(self.places), self.restricted(logits)
         if logits.shape != (len(self), self._logs.members, space.size):
             return space.log_prob(logits, self.action)
         by_log = logits.permute(1, 2, 0).unflatten(0, (logs, -1))

@@ -65,6 +65,9 @@ class PackedLogs:
         shifted = zip(logs, self.baselines, strict=True)
         costs = [np.where(log.known, log.cost - shift, 0) for log, shift in shifted]
         self.columns["cost"] = self.stack(costs).flatten()
+        if first.available is not None:
+            barred = [~first.available[log.context] for log in logs]
+            self.columns["barred"] = self.stack(barred).flatten(0, 1)
         self._statistics: dict[str, Moments] = {}
 
     def raise_baselines(self, share: Tensor) -> None:

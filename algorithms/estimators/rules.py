@@ -78,7 +78,11 @@ def _bad_cost(log: ValidationLog) -> Tensor:
     return (mean + _DEVIATIONS * variance.sqrt()).clamp(max=log.max_cost)
 
 
-def doubt(log: ValidationLog) -> Tensor:
-    """The standard error of a policy's gain over the logger, with weights clipped at √n."""
-    excess = log.weight.clamp(max=sqrt(len(log.weight))) - 1
+def doubt(log: ValidationLog, other: Tensor | None = None) -> Tensor:
+    """The standard error of a policy's gain over the logger, or over the one of `other` weights.
+
+    The weights are clipped at √n.
+    """
+    limit = sqrt(len(log.weight))
+    excess = log.weight.clamp(max=limit) - (1 if other is None else other.clamp(max=limit))
     return log.standard_error(excess * (log.cost - log.cost.mean(0)))

@@ -31,5 +31,7 @@ class Auto(Algorithm):
 
     name = "auto"
 
-    methods = _Names(["ips", "direct"])
+    methods = _Names(["ips", "direct"]).when(
+        real_log=True, default=["constant", "boosted", "ips", "direct", "policy-tree"]
+    )
     models = _Names(["mlp", "linear"])

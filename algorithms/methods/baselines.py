@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from oplbench.algorithms.base import Aim, Algorithm, Policy, register
+from oplbench.algorithms.base import Aim, Algorithm, register
 from oplbench.algorithms.engine.batch import Batch
 from oplbench.algorithms.engine.logs import PackedLogs
 from oplbench.algorithms.gradient import Baseline, GradientAlgorithm
+from oplbench.algorithms.methods.constants import Constant as Constant
 from oplbench.algorithms.models.networks import GREEDY
-from oplbench.algorithms.settings.declarations import Flag, Float, Int
-from oplbench.datasets.log import BanditLog, LogKind
+from oplbench.algorithms.settings.declarations import Flag, Float, Int, Text
+from oplbench.datasets.log import LogKind
 
 
 @register
@@ -22,6 +21,22 @@ class Logger(Algorithm):
 
     name = "logger"
     aim = "logger"
+
+
+@register
+class Given(Algorithm):
+    """A policy that you already have, judged on all of a real log. Nothing is trained."""
+
+    name = "given"
+    aim = "logger"
+
+    action = Text()
+    probability = Text()
+    policy = Text()
+
+    @classmethod
+    def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
+        return None if log.real_log else "it judges a policy on a real log"
 
 
 @register
@@ -62,23 +77,3 @@ class Supervised(Clone):
         super().__init__(settings, logs)
         if settings.get("greedy") and self.settings()["greedy"].is_added:
             self.policy.sharpness = GREEDY
-
-
-@register
-class Constant(Algorithm):
-    """The one action that costs least over the training contexts' true labels."""
-
-    name = "constant"
-    aim = "constant"
-    uses = ("labels",)
-
-    def fit(self, log: BanditLog) -> Policy:
-        frequencies = log.space.encode(torch.tensor(log.action)).mean(0)
-        best = log.space.encode(log.space.greedy(log.space.logits(frequencies))).numpy()
-        return lambda features: np.tile(best, (features.shape[0], 1))
-
-    @classmethod
-    def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
-        if log.own_cost or not log.space.deterministic_policies:
-            return "the commonest labels are the best action only where a cost counts mistakes"
-        return super().declines(log, settings)

@@ -43,6 +43,10 @@ class PolicyNetwork(nn.Module):
         self.sharpness = 1.0
         """Multiplies the logits with which the policy acts, but not those that it trains on."""
 
+    def __call__(self, *given: Any, **options: Any) -> Any:
+        logits = super().__call__(*given, **options)
+        return given[0].restricted(logits) if given and isinstance(given[0], Batch) else logits
+
     def state(self) -> list[Tensor]:
         """Views of all that training changes, each with the members on axis 0."""
         tensors = self.state_dict().values()

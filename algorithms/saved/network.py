@@ -24,7 +24,7 @@ _Size = Annotated[Whole, Field(ge=1, le=2**31)]
 
 class Architecture(Section):
     model: str
-    """`dense`, `onnx` or a built-in image model."""
+    """`dense`, `trees`, `onnx` or a built-in image model."""
     features: _Size
     outputs: _Size
     hidden: tuple[_Size, ...] = ()

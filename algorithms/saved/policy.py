@@ -3,26 +3,29 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Self, Unpack
 
 import numpy as np
 import torch
-from pydantic import StrictFloat, StrictInt, StrictStr
+from pydantic import BaseModel, Field, StrictFloat, StrictInt, StrictStr
 from scipy import sparse
 from torch import Tensor
 
 from oplbench.algorithms.saved import storage
+from oplbench.algorithms.saved.forest import Forest
 from oplbench.algorithms.saved.graph import Graph, MissingExtra
 from oplbench.algorithms.saved.network import Architecture, Network
 from oplbench.common.errors import UserError, listed, within
-from oplbench.common.validation import Section, explained
+from oplbench.common.validation import Number, Section, explained
 from oplbench.datasets.arrays import Array, Features
-from oplbench.datasets.encoder import Encoder
+from oplbench.datasets.encoder import Encoder, Outside, Unseen
 from oplbench.datasets.files.options import SpellingOptions
 from oplbench.datasets.logged import ActionName
 from oplbench.datasets.spaces.base import ActionSpace
 from oplbench.datasets.spaces.saving import SavedKind, restored_space
+from oplbench.datasets.tabular.encoder import as_written
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,12 +35,21 @@ class UnseenCategoryWarning(UserWarning):
     """Rows hold categories that the policy has learnt nothing about."""
 
 
+class OutOfRangeWarning(UserWarning):
+    """Rows hold numbers far outside those that the policy was trained on."""
+
+
 class _Description(Section):
     origin: dict[str, Any]
     space: SavedKind
     actions: list[StrictStr] | list[StrictInt | StrictFloat]
     network: Architecture
     encoder: dict[str, Any]
+    floor: Annotated[Number, Field(ge=0, le=1)] = 0
+
+
+class _OfOrigin(BaseModel):
+    ranges: dict[str, tuple[Number, Number]] = {}
 
 
 class SavedPolicy:
@@ -56,12 +68,15 @@ class SavedPolicy:
         actions: Sequence[ActionName],
         encoder: Encoder,
         origin: Mapping[str, Any],
+        floor: float = 0,
     ) -> None:
         self._network, self._space, self._encoder = network, space, encoder
         self.actions = tuple(actions)
         """The names of the actions, or of the labels."""
         self.origin = dict(origin)
         """The campaign, data set, method, settings, seed and trial that it came from."""
+        self.floor = floor
+        """The least probability that it gives any allowed action."""
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -74,7 +89,7 @@ class SavedPolicy:
     def probabilities(self, rows: Any, **spelling: Unpack[SpellingOptions]) -> "pd.DataFrame":
         """For each row, the probability of each action, or that each label is on."""
         logits = self._logits(self._features(rows, spelling), self._allowed(rows, spelling))
-        blocks = [self._space.probabilities(block) for block in logits]
+        blocks = [self._space.probabilities(self._floored(block)) for block in logits]
         return _frame(torch.cat(blocks).numpy(), rows, self._column(self.actions))
 
     def predict(
@@ -83,40 +98,87 @@ class SavedPolicy:
         *,
         sample: bool = False,
         seed: int | None = None,
+        top: int = 1,
         **spelling: Unpack[SpellingOptions],
     ) -> "pd.DataFrame":
         """For each row, an `action` and the `probability` that the policy gives it.
 
         The action is the most probable one, or with `sample` is drawn. A set of labels is a tuple.
+        With `top`, the next best follow as `action_2`, `probability_2` and so on.
         """
         if seed is not None and not sample:
             raise UserError("a seed is for drawing actions; give --sample too, or no seed")
         if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
             raise UserError(f"the seed should be a whole number from 0, not {seed!r}")
+        self._check_top(top, sample=sample)
         space, rng, actions, log_probs = self._space, np.random.default_rng(seed), [], []
         for logits in self._logits(self._features(rows, spelling), self._allowed(rows, spelling)):
+            floored = self._floored(logits)
             if sample:
-                actions.append(space.sample(logits, torch.from_numpy(rng.random(logits.shape))))
+                chosen = space.sample(floored, torch.from_numpy(rng.random(logits.shape)))[None]
+            elif top == 1:
+                chosen = space.greedy(logits)[None]
             else:
-                actions.append(space.greedy(logits))
-            log_probs.append(space.log_prob(logits, actions[-1]))
-        columns = {
-            "action": self._column(space.named(torch.cat(actions).numpy(), self.actions)),
-            "probability": torch.cat(log_probs).exp().numpy(),
-        }
+                chosen = logits.argsort(dim=1, descending=True, stable=True).T[:top]
+            actions.append(chosen)
+            log_probs.append(torch.stack([space.log_prob(floored, each) for each in chosen]))
+        columns = {}
+        for place, (action, log_prob) in enumerate(
+            zip(torch.cat(actions, 1), torch.cat(log_probs, 1), strict=True)
+        ):
+            names, suffix = space.named(action.numpy(), self.actions), f"_{place + 1}" * bool(place)
+            # A row may allow fewer actions than were asked for.
+            barred = log_prob.isneginf().numpy()
+            columns[f"action{suffix}"] = (
+                np.where(barred, None, np.array(names, object)) if place else self._column(names)
+            )
+            columns[f"probability{suffix}"] = np.where(barred, np.nan, log_prob.exp().numpy())
         return _frame(columns, rows)
 
-    def _features(self, rows: Any, spelling: SpellingOptions) -> Features:
-        features, unseen = self._encoder.read(rows, **spelling)
-        for found in unseen:
-            values = listed([repr(value) if value else "a gap" for value in found.values], 5)
-            warnings.warn(
-                f"column {found.column!r}: {found.rows:,} of {features.shape[0]:,} rows hold a "
-                f"category that training never saw, or saw only once: {values}. Their actions "
-                "are chosen without this column; check the spelling, or train on a newer log.",
-                UnseenCategoryWarning,
-                stacklevel=3,
+    def rules(self) -> list[str]:
+        """A policy that is one tree, such as `policy-tree`'s, as a line for each leaf."""
+        if not (isinstance(self._network, Forest) and self._network.is_one_tree):
+            raise UserError("only a policy that is one tree, such as policy-tree's, has rules")
+        choices = len(self.actions) if self._encoder._lists_actions else 1
+        return list(self._network.rules(self._encoder._sides, self.actions, choices))
+
+    def _check_top(self, top: int, *, sample: bool) -> None:
+        if not (isinstance(top, int | np.integer) and 1 <= top <= len(self.actions)):
+            raise UserError(
+                f"top should be a whole number from 1 to {len(self.actions)}, not {top!r}"
             )
+        if top > 1 and sample:
+            raise UserError("a drawn action has no rank; give --top or --sample, not both")
+        if top > 1 and not self._space.logit_per_action:
+            raise UserError("only a policy that chooses one of a list of actions can rank them")
+
+    def _with_floor(self, floor: float) -> Self:
+        if floor and not self._space.logit_per_action:
+            raise UserError("only a policy that chooses one of a list of actions takes a floor")
+        if not (isinstance(floor, Real) and 0 <= floor * len(self.actions) <= 1):
+            raise UserError(
+                f"the floor is each action's least probability, so with {len(self.actions):,} "
+                f"actions it should be from 0 to {1 / len(self.actions):.4g}, not {floor!r}"
+            )
+        parts = self._network, self._space, self.actions, self._encoder, self.origin
+        return type(self)(*parts, float(floor))
+
+    def _floored(self, logits: Tensor) -> Tensor:
+        if not self.floor:
+            return logits
+        floors = self.floor * logits.isfinite().double()
+        return ((1 - floors.sum(1, keepdim=True)) * logits.softmax(1) + floors).log()
+
+    def _features(self, rows: Any, spelling: SpellingOptions) -> Features:
+        ranges = self.origin.get("ranges", {})
+        features, notices = self._encoder.read(rows, ranges, **spelling)
+        for found in notices:
+            start = f"column {found.column!r}: {found.rows:,} of {features.shape[0]:,} rows hold"
+            if isinstance(found, Unseen):
+                warnings.warn(f"{start} {_of_unseen(found)}", UnseenCategoryWarning, stacklevel=3)
+            else:
+                message = f"{start} {_of_outside(found, ranges[found.column])}"
+                warnings.warn(message, OutOfRangeWarning, stacklevel=3)
         return features
 
     def _allowed(self, rows: Any, spelling: SpellingOptions) -> sparse.csr_array | None:
@@ -142,12 +204,13 @@ class SavedPolicy:
 
     def _saved(self) -> storage.Saved:
         description = {
-            "format": self._network.format,
+            "format": max(self._network.format, self._encoder._policy_format, 3 * bool(self.floor)),
             "origin": self.origin,
             "space": self._space.kind,
             "actions": self.actions,
             "network": self._network.architecture.model_dump(mode="json"),
             "encoder": self._encoder.to_json(),
+            **({"floor": self.floor} if self.floor else {}),
         }
         return description, dict(self._network.tensors)
 
@@ -156,18 +219,21 @@ class SavedPolicy:
         try:
             with explained():
                 found = _Description.model_validate(description)
-            kind = Graph if found.network.model == Graph.model else Network
+                _OfOrigin.model_validate(found.origin)
+            kind = {Graph.model: Graph, Forest.model: Forest}.get(found.network.model, Network)
             network, encoder = kind(found.network, tensors), Encoder.from_json(found.encoder)
             if not len(found.actions) == len({*found.actions}) == found.network.outputs:
                 raise UserError(f"it should name {found.network.outputs} different actions")
             if encoder.n_features != found.network.features:
                 raise UserError("its encoder does not fit its network")
+            space = restored_space(found.space, found.network.outputs)
+            return cls(network, space, found.actions, encoder, found.origin)._with_floor(
+                found.floor
+            )
         except MissingExtra:
             raise
         except UserError as error:
             raise storage.damaged(error) from None
-        space = restored_space(found.space, found.network.outputs)
-        return cls(network, space, found.actions, encoder, found.origin)
 
 
 def predict(
@@ -176,10 +242,27 @@ def predict(
     *,
     sample: bool = False,
     seed: int | None = None,
+    top: int = 1,
     **spelling: Unpack[SpellingOptions],
 ) -> "pd.DataFrame":
     """`SavedPolicy.predict`, of the policy in this folder."""
-    return SavedPolicy.load(policy).predict(rows, sample=sample, seed=seed, **spelling)
+    return SavedPolicy.load(policy).predict(rows, sample=sample, seed=seed, top=top, **spelling)
+
+
+def _of_unseen(found: Unseen) -> str:
+    values = listed([repr(value) if value else "a gap" for value in found.values], 5)
+    return (
+        f"a category that training never saw, or saw only once: {values}. Their actions are "
+        "chosen without this column; check the spelling, or train on a newer log."
+    )
+
+
+def _of_outside(found: Outside, ends: Sequence[float]) -> str:
+    low, high, farthest = (as_written(x, is_date=found.is_date) for x in (*ends, found.farthest))
+    return (
+        f"a value far outside the training range of {low} to {high}, such as {farthest}. The "
+        "policy has learnt nothing about such rows; check the units, or train on a newer log."
+    )
 
 
 def _frame(values: Any, rows: Any, columns: Any = None) -> "pd.DataFrame":

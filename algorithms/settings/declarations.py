@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from operator import methodcaller
+from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, overload
 
 from pydantic import BeforeValidator, Field, TypeAdapter
@@ -100,7 +101,8 @@ class Setting(KeyedElsewhere, Generic[T]):
         """Use another default or range where the conditions hold. The last match wins.
 
         A condition names a fixed setting declared earlier, `space` ("categorical" or
-        "multi-label"), `sparse`, `images` or `real_log`, and gives one value or a tuple of
+        "multi-label"), `sparse`, `images`, `real_log` or `large_log`, and
+        gives one value or a tuple of
         alternatives.
         """
         variant, extended = copy(self), copy(self)
@@ -221,7 +223,9 @@ class _Numeric(Setting[T]):
         accepted = Annotated[self._type, Field(gt=above, ge=at_least, le=at_most)]  # type: ignore[name-defined]
         super().__init__(default, accepted | None if optional else accepted, search)
 
-    def _domain(self, search: tuple[float, float]) -> Range:
+    def _domain(self, search: tuple[float, float] | Range) -> Range:
+        if isinstance(search, Range):
+            return search
         low, high = map(self.parse, search)
         if low >= high or (self._log and low <= 0):
             raise ValueError(f"the search range {search} should rise, and be positive if log")
@@ -253,6 +257,16 @@ class Int(_Numeric[int]):
 
 class Copies(Int):
     """How many copies of its policy each trial trains. Packs are sized for them all."""
+
+
+class Text(Setting[str | None]):
+    """A name, such as a column's. A number is taken as it is written."""
+
+    takes_numbers = False
+
+    def __init__(self) -> None:
+        as_text = BeforeValidator(lambda x: str(x) if isinstance(x, int | float | PathLike) else x)
+        super().__init__(None, Annotated[str | None, as_text])
 
 
 class Choice(Setting[str]):

@@ -11,7 +11,9 @@ from oplbench.algorithms.settings.declarations import Domain, Range, Setting, de
 from oplbench.common.errors import UserError, unknown, within
 from oplbench.datasets.log import LogKind
 
-FACTS = ("space", "sparse", "images", "real_log")
+FIRST_FACTS = ("space", "sparse", "images", "real_log")
+"""No setting may have one of these names. One that has a later fact's name hides it."""
+FACTS = (*FIRST_FACTS, "large_log")
 """What a setting's default may depend on, beside earlier settings."""
 
 
@@ -93,7 +95,7 @@ def _space(method: Declaring, given: Mapping[str, Any], log: LogKind) -> SearchS
     for name in given:
         if name not in declared:
             raise unknown("setting", name, [*declared, "resources"])
-    of_log = log.space.kind, log.sparse, bool(log.image_shape), log.real_log
+    of_log = log.space.kind, log.sparse, bool(log.image_shape), log.real_log, log.large_log
     facts = dict(zip(FACTS, of_log, strict=True))
     space = SearchSpace({}, {})
     for name, declaration in declared.items():

@@ -17,7 +17,7 @@ from oplbench.algorithms.methods.poem import Poem
 from oplbench.algorithms.methods.smoothing import Smoothed
 from oplbench.algorithms.methods.truncated import Truncated
 from oplbench.algorithms.methods.vrcrm import DivergenceRegularised
-from oplbench.algorithms.settings.declarations import Choice, Flag, Int, Setting
+from oplbench.algorithms.settings.declarations import Choice, Flag, Float, Int, Setting
 from oplbench.algorithms.settings.search_space import Declaring
 from oplbench.common.editions import FIRST_DEFAULTS
 from oplbench.common.plugins.attribute_use import attributes_read
@@ -27,6 +27,8 @@ _FIRST: dict[type, dict[str, Setting[Any]]] = {
         "standardize": GradientAlgorithm.standardize.when(model="linear", default=False),
         "baseline": Baseline("mean"),
         "patience": Int(None, at_least=1, optional=True),
+        "weight_decay": Float(0, at_least=0),
+        "batch_size": Int(128, at_least=1).only_when(optimizer=STOCHASTIC),
         "lr": RATES,
         "unit_norm": Flag(False).only_when(standardize=True).added(),
         "warm_start": Int(0, at_least=0, at_most=100_000).added(),
@@ -47,7 +49,7 @@ _FIRST: dict[type, dict[str, Setting[Any]]] = {
     BayesianCrm: {"optimizer": Choice("adagrad", STOCHASTIC)},
     Supervised: {
         "lr": RATES,
-        "weight_decay": GradientAlgorithm.weight_decay,
+        "weight_decay": Float(0, at_least=0),
         "greedy": Flag(False).added(),
     },
 }

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from oplbench.algorithms.base import Algorithm
 from oplbench.algorithms.engine.features import FeatureTable
+from oplbench.algorithms.models.networks import GREEDY
+from oplbench.algorithms.models.trees import Trees
 from oplbench.common.plugins.global_state import current_state, in_state, standard_state
 from oplbench.datasets.arrays import Array, Features, as_tensor
 from oplbench.datasets.log import BanditLog
@@ -28,6 +30,7 @@ class FittedFunction:
         if not callable(self._policy):
             raise TypeError("fit should return a function from features to probabilities")
         self._space = log.space
+        self.trees = self._policy if isinstance(self._policy, Trees) else None
         # It may be slow or draw noise, so it is asked only once about the same rows.
         self._answers = WeakKeyDictionary[FeatureTable, tuple[Tensor | None, Tensor]]()
 
@@ -41,6 +44,8 @@ class FittedFunction:
         return []
 
     def _logits(self, features: Features) -> Tensor:
+        if self.trees:  # Scores, unlike a certain action, tell the second best.
+            return as_tensor(GREEDY * self.trees.scores(features))
         with in_state(self._its_state):
             probabilities = np.array(self._policy(features), dtype=np.float64)
         if fault := fault_in(probabilities, self._space, features.shape[0]):

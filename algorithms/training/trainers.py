@@ -11,7 +11,7 @@ from oplbench.algorithms.base import Algorithm
 from oplbench.algorithms.engine.refusals import StateRefused
 from oplbench.algorithms.engine.solver import solver_for
 from oplbench.algorithms.gradient import GradientAlgorithm
-from oplbench.algorithms.methods.baselines import Logger
+from oplbench.algorithms.methods.baselines import Given, Logger
 from oplbench.algorithms.models.registry import Model, model_of
 from oplbench.algorithms.settings.declarations import Copies
 from oplbench.algorithms.training import loop
@@ -23,6 +23,10 @@ from oplbench.datasets.log import LogKind
 
 _FOLLOWED = {"lr", "weight_decay", "batch_size", "learns_without_costs", "policy"}
 """Lakes hold trials whose trainer ignored assignments to these, and they must not be reused."""
+_UNTRAINED: dict[type[Algorithm], str] = {
+    Logger: "it stands for the policy that made the log",
+    Given: "it stands for a policy that you already have",
+}
 
 
 class Trainer(ABC):
@@ -69,7 +73,7 @@ class Trainer(ABC):
 def trainer_of(method: type[Algorithm]) -> Trainer:
     if issubclass(method, GradientAlgorithm):
         return _ByGradient(method)
-    return _OfTheLogger() if method is Logger else _ByFit(method)
+    return _Untrained(_UNTRAINED[method]) if method in _UNTRAINED else _ByFit(method)
 
 
 class _ByGradient(Trainer):
@@ -118,8 +122,6 @@ class _ByGradient(Trainer):
 
 
 class _ByFit(Trainer):
-    unsavable = "its fit(log) returns a Python function, which only a pickle could hold"
-
     def __init__(self, method: type[Algorithm]) -> None:
         self._method = method
 
@@ -128,9 +130,13 @@ class _ByFit(Trainer):
         return _JudgedOnce(FittedFunction(self._method, settings, seed, log))
 
 
-class _OfTheLogger(Trainer):
+class _Untrained(Trainer):
+    """The task knows how such a policy acts."""
+
     runs_code = False
-    unsavable = "it stands for the policy that made the log"
+
+    def __init__(self, unsavable: str) -> None:
+        self.unsavable = unsavable
 
     def start(self, pack: Pack, after_epoch: Callable[[], None]) -> Training:
         return _JudgedOnce(None)

@@ -1,4 +1,4 @@
-"""On real logs, each method's difference from the logger."""
+"""On real logs, each method's difference from the logger or the control."""
 
 import textwrap
 
@@ -42,7 +42,7 @@ def differences(request: Request) -> PaperFigure:
         axes.set_ylim(len(names) - 0.4, -0.6)
         axes.set_title(textwrap.fill(scope.name(str(dataset)), 36))
         title = scope.label("metric", own["metric"].iloc[0]).title
-        axes.set_xlabel(f"{title}, less the logger's")
+        axes.set_xlabel(f"{title}, less {evaluation.logs[str(dataset)].reference}'s")
     figure.caption = " ".join(
         [
             *ope_captions.sources(evaluation),

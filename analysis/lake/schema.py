@@ -18,6 +18,8 @@ DIAGNOSTICS = ("mean_weight", "effective_sample_size", "action_share", "divergen
 BOUNDS = ("vrcrm_bound", "s2bl_bound")
 TERMS = ("probability", "modelled_cost", "greedy_probability", "greedy_modelled_cost")
 TUNING_SEED = -1
+CONSTANT, ACTION, CONTROL, GIVEN = "constant", "action", "control", "given"
+"""The roles of a real log's cells, other than to learn."""
 
 POLICIES, CHECKPOINTS = "policies", "checkpoints"
 SAFETENSORS = (POLICIES, CHECKPOINTS)
@@ -84,7 +86,7 @@ _DESCRIBED = _strings("name", "title", "meaning")
 _METRIC = _DESCRIBED | _strings("better") | {"share": pa.bool_(), "datasets": pa.list_(pa.string())}
 
 _CELL = (
-    _strings("dataset", "algorithm", "space", "skipped", "options", "shared")
+    _strings("dataset", "algorithm", "space", "skipped", "options", "shared", "role")
     | _LOGGING
     | _floats("constant_cost")
     | {
@@ -131,8 +133,10 @@ SCHEMAS = {
         | _floats("best", "worst")
         | {"propensities_estimated": pa.bool_()}
         | _integers("unknown_rows")
-        | dict.fromkeys(("row", "cluster"), pa.large_list(pa.int64()))
-        | dict.fromkeys(("propensity", "outcome", "modelled_cost"), pa.large_list(pa.float64()))
+        | dict.fromkeys(("row", "cluster", "fold_starts", "allowed"), pa.large_list(pa.int64()))
+        | dict.fromkeys(
+            ("propensity", "outcome", "modelled_cost", "row_weight"), pa.large_list(pa.float64())
+        )
         | {"network": pa.large_binary()}
         | _WRITTEN
     ),
@@ -154,6 +158,7 @@ SCHEMAS = {
         | {"cells": pa.list_(pa.struct(_CELL))}
         | dict.fromkeys(("swept", "evaluators"), pa.list_(pa.string()))
         | {"warnings": pa.list_(pa.struct(_strings("dataset", "check", "message")))}
+        | {"logs": pa.list_(pa.struct(_strings("dataset", "support", "control")))}
         | {"references": pa.list_(pa.struct(_strings("name", "citation", "bibtex")))}
         | {"estimators": pa.list_(pa.struct(_strings("name", "title", "bias", "version")))}
         | {"equal_versions": pa.list_(pa.struct(_strings("code", "stored")))}

@@ -30,6 +30,8 @@ TAKEN = {
     *("unknown_rows", "trials", "done", "failed", "to_run", "core_hours", "searched", "skipped"),
     *("beats_logger", "beats_constant", "seeds_worse_than_logger", "seeds_needed"),
     *("worst_case", "worst_seed"),
+    *("detectable", "rows_needed", "against_constant"),
+    *("over_constant", "over_constant_low", "over_constant_high"),
 }
 """The other axes, and the columns of every table."""
 

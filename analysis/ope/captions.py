@@ -9,6 +9,7 @@ from oplbench.analysis import captions
 from oplbench.analysis.captions import Legend
 from oplbench.analysis.estimators import estimated_metrics
 from oplbench.analysis.ope.evaluation import Evaluation
+from oplbench.analysis.ope.verdicts import BETTER
 from oplbench.analysis.selection import Rule
 from oplbench.common.errors import UserError, listed
 
@@ -20,6 +21,10 @@ LEGENDS = {
     "ties": Legend(f"marks the methods that no other {_UNBEATEN}"),
     "none": Legend(""),
 }
+POWER = (
+    "There, detectable is the smallest gain that this log would show four times in five, and a "
+    "whole log of about the rows needed would show the observed difference as often."
+)
 _ESTIMATED = "estimated"
 """The check of `inspect` that has a note of its own here."""
 _NO_VERDICT = (
@@ -45,15 +50,36 @@ def sources(evaluation: Evaluation, *, per_seed: bool = False) -> list[str]:
         sample = log.stored.sample
         groups = int(sample.cluster_index.max()) + 1
         size = captions.counted(len(sample), "test row")
+        if (folds := len(log.stored.folds)) > 1:
+            size = f"all {len(sample):,} rows, cross-fitted in {folds} folds"
+        elif not log.has_learners:
+            size = f"all {len(sample):,} rows"
         size += f" in {groups:,} groups" * (groups < len(sample))
+        size += " with weights" * bool((sample.row_weight != 1).any())
         sizes[size].append(scope.name(name))
     several = len(evaluation.logs) > 1
     rows = [size + f" ({listed(names, 8)})" * several for size, names in sizes.items()]
     seeds = captions.seeds_used(scope, evaluation.results)
-    mixed = scope.view.record["seeds"] > 1 and not per_seed
+    logs = evaluation.logs.values()
+    learns = any(log.has_learners for log in logs) or not logs
+    mixed = scope.view.record["seeds"] > 1 and learns and not per_seed
+    is_cross_fitted = any(len(log.stored.folds) > 1 for log in logs)
+    unseen = " that tuning never saw" * (learns and not is_cross_fitted)
     lines = [
-        f"Estimated on {listed(rows, 8) or 'test rows'} that tuning never saw, with 95% intervals "
+        f"Estimated on {listed(rows, 8) or 'test rows'}{unseen}, with 95% intervals "
         f"from the rows{f', for the even mixture of the policies of {seeds}' * mixed}."
+    ]
+    if is_cross_fitted and learns:
+        lines.append(
+            "Under cross-fitting each row judges the policies that were trained and tuned without "
+            "its fold, so an estimate is of the whole procedure."
+        )
+    lines += [
+        f"A given policy and its difference are estimated on all {len(log.widest.rows):,} rows"
+        + f" ({scope.name(name)})" * several
+        + "."
+        for name, log in evaluation.logs.items()
+        if log.widest.rows != log.stored.rows
     ]
     unknown = [
         f"{captions.counted(log.stored.unknown_rows, 'test row')} with an unknown {log.stored.kind}"
@@ -92,13 +118,50 @@ def sources(evaluation: Evaluation, *, per_seed: bool = False) -> list[str]:
 
 
 def verdicts(evaluation: Evaluation, *, per_seed: bool = False) -> str:
-    counts = {log.methods for log in evaluation.logs.values()}
-    methods = captions.counted(min(counts), "method") if len(counts) == 1 else "methods"
+    counts = {log.comparisons for log in evaluation.logs.values()}
+    policies = "the different policies" if len(counts) != 1 else "one policy"
+    if len(counts) == 1 and min(counts) > 1:
+        policies = f"the {min(counts):,} different policies"
     return (
-        "The difference is from the logger, paired by row. Its intervals hold together at 95% "
-        f"(Bonferroni, for the {methods} on a log, sampled and greedy"
+        f"The difference is from {reference(evaluation)}, paired by row. Its intervals hold "
+        f"together at 95% (Bonferroni, for {policies} on a log, sampled or greedy"
         f"{', and each seed' * per_seed}). Where one holds 0, the test rows cannot tell."
     )
+
+
+def reference(evaluation: Evaluation) -> str:
+    controls = {log.control_name for log in evaluation.logs.values()}
+    if len(controls) > 1:
+        return "the control" + ", or without one the logger" * (None in controls)
+    name = next(iter(controls), None)
+    return "the logger" if name is None else f"the control ({name})"
+
+
+def power(rows: pd.DataFrame) -> list[str]:
+    return [POWER] if rows["detectable"].notna().any() else []
+
+
+def personalising(evaluation: Evaluation, rows: pd.DataFrame) -> list[str]:
+    """For each log, whether any policy that looks at the context beats `constant`."""
+    scope, lines = evaluation.scope, []
+    for name, own in rows[rows["against_constant"] != ""].groupby("source", sort=False):
+        log, place = evaluation.logs[str(name)], ""
+        if len(evaluation.logs) > 1:
+            place = f" on {scope.name(str(name))}"
+        constant = "constant"
+        if (chosen := log.chosen_constant()) is not None:
+            constant += f", which is {scope.name(scope.all_cells['algorithm'][chosen])}"
+        winners = own.loc[own["against_constant"] == BETTER, "cell"].unique()
+        if len(winners):
+            names = listed([*map(scope.name, scope.variants()[winners])], 8)
+            lines.append(f"Personalising pays{place}. Better than {constant}: {names}.")
+        else:
+            lines.append(f"Personalising is not shown to pay{place}: nothing beats {constant}.")
+    gaining = rows[rows["verdict"] == BETTER].to_dict("records")
+    logs = [(evaluation.logs[row["source"]], row["cell"]) for row in gaining]
+    if any(log.constant is None and log.roles[cell] == "" for log, cell in logs):
+        lines.append("One action for all may do as well. To see, add `constant` to the methods.")
+    return lines
 
 
 def notes(

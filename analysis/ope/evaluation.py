@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from oplbench.analysis.chosen import Results
-from oplbench.analysis.ope.stored import StoredLog
+from oplbench.analysis.ope.values import evaluated_logs
 from oplbench.analysis.ope.verdicts import RealLog, Row
 from oplbench.analysis.scope import Scope
 from oplbench.analysis.selection import rule_named
 from oplbench.common.estimators.base import on_policy
 
-_NO_RESULT = {"n": 0, "best": False, "verdict": "", "warning": ""}
+_NO_RESULT = {"n": 0, "best": False, "verdict": "", "against_constant": "", "warning": ""}
 _FIGURES = (
     *("sem", "ci_low", "ci_high", "difference", "difference_low", "difference_high"),
-    *("rows", "effective_rows"),
+    *("rows", "unknown_rows", "effective_rows", "detectable", "rows_needed"),
+    *("over_constant", "over_constant_low", "over_constant_high"),
 )
 
 
@@ -38,19 +39,14 @@ class Evaluation:
         self.scope, view = scope, scope.view
         view.trials(["method", "written_at"])
         self.results = Results(view, rule_named(view, "default"), [])
-        known = view.files.keys_in("evaluators")
-        self.logs = {
-            str(name): RealLog(self.results, StoredLog(view.files, key), str(name))
-            for name, own in scope.cells.groupby(scope.view.sources, sort=False)
-            if (key := view.cells["evaluator"][own.index[0]]) in known
-        }
+        names = view.sources[scope.cells.index].unique()
+        self.logs = {x: RealLog(self.results, x) for x in names if x in evaluated_logs(view)}
         """Those on which something has run."""
         prefixes = ["greedy_", ""] if view.record["target"] == "greedy" else ["", "greedy_"]
         usual = [prefix + x for prefix in prefixes[: 1 + both] for x in estimators]
         words = {name: log.stored.kind for name, log in self.logs.items()}
         self.metrics_of = {
-            name: metrics or [f"{x}_{words.get(name, 'cost')}" for x in usual]
-            for name in view.sources[scope.cells.index].unique()
+            name: metrics or [f"{x}_{words.get(name, 'cost')}" for x in usual] for name in names
         }
         self.metrics = list(dict.fromkeys(x for own in self.metrics_of.values() for x in own))
 
@@ -86,7 +82,9 @@ class Evaluation:
             for metric in self.metrics_of[name]
             for row in self.logs[name].seeds(cell, metric)
         ]
-        frame = self._placed(rows, ["seed", "mean", "trial", "verdict", "warning"])
+        frame = self._placed(
+            rows, ["seed", "mean", "trial", "verdict", "against_constant", "warning"]
+        )
         return frame.assign(best=False, n=1)
 
     def _placed(self, rows: Sequence[Row], more: Sequence[str]) -> pd.DataFrame:

@@ -14,10 +14,13 @@ import scipy
 
 from oplbench.analysis.statistics import CONFIDENCE, Array
 from oplbench.common.estimators.base import Estimate, LoggedSample
+from oplbench.common.estimators.support import PARTIAL, UNKNOWN
 
 _STANDARD_ERRORS_OF_CHANCE = 3.0
-_DEVIATIONS_FOR_MISSING_WEIGHT = 2.0
-"""Of the outcomes. Tied to their spread, it widens any healthy log's intervals alike."""
+_STANDARD_ERRORS_OF_DOUBT = 0.5
+_DEVIATIONS_IN_DOUBT = 3.0
+"""Of the outcomes. Otherwise mere doubt would let a rare reward be certain."""
+_POWER = 0.8
 _ROUNDING = 1e-9
 _DOWN_AND_UP = np.array([-1.0, 1.0])
 """The order of every pair of margins."""
@@ -30,20 +33,36 @@ class Interval(NamedTuple):
     high: float
 
 
-class _Tail(NamedTuple):
-    """How an estimate would change, if the rare rows that the sample lacks are unlike the rest."""
+class Power(NamedTuple):
+    """What a sample can tell of a difference."""
 
-    shift: float
-    influence: Array | float
-    steps: Array
-    """How far down and up one such row could move it."""
+    detectable: float
+    """The smallest that it would show four times in five."""
+    more_rows: float
+    """By what factor it has to grow to show the estimated one as often. Infinite if none does."""
+
+
+class _Lacking(NamedTuple):
+    """How an estimate would change, if the weight that its sample lacks had some outcome."""
+
+    shift: float = 0.0
+    influence: Array | float = 0.0
+
+
+class _Margins(NamedTuple):
+    """Down and up."""
+
+    chance: Array
+    bias: Array
+    """The part that more rows would not shrink."""
 
 
 class Intervals:
-    """For estimates on one sample."""
+    """For estimates on one sample. Each interval errs `caution` times as seldom as it says."""
 
-    def __init__(self, sample: LoggedSample) -> None:
+    def __init__(self, sample: LoggedSample, support: str = UNKNOWN, caution: int = 1) -> None:
         self._sample, self._span = sample, sample.highest - sample.lowest
+        self._support, self._caution = support, caution
         self._sizes = np.bincount(sample.cluster_index).astype(float)
 
     def of(self, estimate: Estimate) -> Interval:
@@ -55,17 +74,26 @@ class Intervals:
         """`first` − `second`, paired by row. So many such intervals all hold at once, at 95%."""
         return self._interval(first, second, comparisons, -self._span, self._span)
 
+    def power(self, first: Estimate, second: Estimate, comparisons: int = 1) -> Power:
+        if not np.isfinite(gap := first.value - second.value):
+            return Power(np.nan, np.nan)
+        quantile, margins = self._quantile(comparisons), self._margins(first, second, comparisons)
+        surely = margins.chance * (1 + scipy.special.ndtri(_POWER) / quantile)
+        gain = 0 if self._sample.best > self._sample.worst else 1
+        towards_zero = 0 if gap > 0 else 1
+        room = abs(gap) - margins.bias[towards_zero]
+        more_rows = (surely[towards_zero] / room) ** 2 if room > _ROUNDING * self._span else np.inf
+        return Power(float(surely[gain] + margins.bias[gain]), float(more_rows))
+
     def unexplained(self, estimate: Estimate) -> float:
         """The share of the policy for which the log does not account.
 
         Weights have a mean of 1, unless the policy takes actions that the logger never or hardly
         took, or the propensities are wrong.
         """
-        if estimate.weight is None:
-            return 0.0
-        mean = float(estimate.weight.mean())
-        noise = _STANDARD_ERRORS_OF_CHANCE * self._standard_error(estimate.weight - mean)
-        return abs(mean - 1) / max(mean, 1) if abs(mean - 1) > noise + _ROUNDING else 0.0
+        missing, error = self._missing(estimate)
+        is_chance = abs(missing) <= _STANDARD_ERRORS_OF_CHANCE * error + _ROUNDING
+        return 0.0 if is_chance else abs(missing) / max(1 - missing, 1)
 
     def _interval(
         self, first: Estimate, second: Estimate, comparisons: int, least: float, most: float
@@ -73,35 +101,36 @@ class Intervals:
         value = first.value - second.value
         if not np.isfinite(value):
             return Interval(np.nan, np.nan, least, most)
-        deviations = first.influence - second.influence
-        quantile = scipy.special.stdtrit(
-            self._degrees_of_freedom, 1 - (1 - CONFIDENCE) / 2 / comparisons
-        )
+        widths = np.sum(self._margins(first, second, comparisons), 0) + _ROUNDING * self._span
+        low, high = (value + _DOWN_AND_UP * widths).tolist()
+        error = self._standard_error(first.influence - second.influence)
+        # IPS can lie outside what is possible, and its interval should still hold it.
+        return Interval(value, error, max(low, min(least, value)), min(high, max(most, value)))
+
+    def _margins(self, first: Estimate, second: Estimate, comparisons: int) -> _Margins:
+        deviations, quantile = first.influence - second.influence, self._quantile(comparisons)
         # The rows on which each counts for more than the other.
         a, b = (0.0 if x.leverage is None else x.leverage for x in (first, second))
         reach_a, reach_b = (self._reach(np.maximum(lead, 0)) for lead in (a - b, b - a))
-        step_a, step_b = map(self._steps, (first, second))
-        steps = np.maximum(reach_a * step_a, reach_b * step_b[::-1])
+        steps = np.maximum(reach_a * self._steps(first), reach_b * self._steps(second)[::-1])
 
-        def margins(error: float) -> Array:
-            """Each is the h that solves h² = q²·(error² + step·h)."""
-            half = quantile**2 * steps / 2
-            solved: Array = half + np.hypot(half, quantile * error)
-            return solved
+        # Each is the h that solves h² = q²·(error² + step·h). As in Wilson's interval, what further
+        # outcomes on both sides would add to the spread cancels.
+        half = quantile**2 * (steps - steps.min()) / 2
+        chance = half + np.hypot(half, quantile * self._standard_error(deviations))
+        bias = np.zeros(2)
+        for side, (own, other) in enumerate(
+            zip(self._barred(first), self._barred(second)[::-1], strict=True)
+        ):
+            shift = _DOWN_AND_UP[side] * (own.shift - other.shift)
+            noise = quantile * self._standard_error(deviations + own.influence - other.influence)
+            if shift + noise > chance[side]:
+                chance[side], bias[side] = noise + min(shift, 0), max(shift, 0)
+        return _Margins(chance, bias + self._excess(first) + self._excess(second)[::-1])
 
-        usual = margins(error := self._standard_error(deviations))
-        tail_a, tail_b = map(self._tail, (first, second))
-        with_tails = margins(self._standard_error(deviations + tail_a.influence - tail_b.influence))
-        with_tails += _DOWN_AND_UP * (tail_a.shift - tail_b.shift)
-        allowed = quantile**2 * (tail_a.steps + tail_b.steps[::-1])
-        # Unseen heavy rows and barred actions explain the same missing weight: the wider counts.
-        missing = self._missing_weight(first) + self._missing_weight(second)[::-1]
-        widths = np.maximum(with_tails.clip(usual, usual + allowed), usual + missing)
-        unsupported, noise = self._unsupported(first) + self._unsupported(second)[:, ::-1]
-        widths = np.hypot(widths, quantile * noise) + unsupported + _ROUNDING * self._span
-        low, high = (value + _DOWN_AND_UP * widths).tolist()
-        # IPS can lie outside what is possible, and its interval should still hold it.
-        return Interval(value, error, max(low, min(least, value)), min(high, max(most, value)))
+    def _quantile(self, comparisons: int) -> float:
+        tail = (1 - CONFIDENCE) / 2 / comparisons / self._caution
+        return float(scipy.special.stdtrit(self._degrees_of_freedom, 1 - tail))
 
     def _standard_error(self, deviations: Array) -> float:
         totals, count = np.bincount(self._sample.cluster_index, deviations), len(self._sizes)
@@ -116,18 +145,25 @@ class Intervals:
         return max(1.0, float(self._sizes.sum() ** 2 / np.square(self._sizes).sum()) - 1)
 
     def _reach(self, leverage: Array) -> float:
-        """How far one outcome moves the estimate, on a row typical of this leverage."""
+        """How far one outcome moves the estimate, on a row typical of this leverage.
+
+        To the degree that a cluster's outcomes move together, it is one of the whole cluster.
+        """
         if not (total := np.sum(leverage)):
             return 0.0
-        return float(np.sum(leverage / total * leverage)) / len(self._sample) * self._design_effect
+        of_clusters = np.bincount(self._sample.cluster_index, leverage)
+        alone, together = (float(x / total @ x) for x in (leverage, of_clusters))
+        return (alone + self._correlation * (together - alone)) / len(self._sample)
 
     @cached_property
-    def _design_effect(self) -> float:
-        """How many rows' outcomes move together: the design effect of the clusters."""
-        deviations = self._sample.outcome - self._sample.outcome.mean()
-        if (spread := deviations.std()) <= _ROUNDING * self._span:
-            return float(np.square(self._sizes).sum() / self._sizes.sum())
-        return max(1.0, float(self._standard_error(deviations) / spread) ** 2 * len(deviations))
+    def _correlation(self) -> float:
+        """Of the outcomes of one cluster."""
+        sample, pairs = self._sample, self._sizes @ (self._sizes - 1)
+        deviations = sample.outcome - sample.outcome.mean()
+        if not pairs or (spread := deviations.std()) <= _ROUNDING * self._span:
+            return 1.0
+        totals = np.bincount(sample.cluster_index, deviations / spread)
+        return float(np.clip((totals @ totals - len(sample)) / pairs, 0, 1))
 
     def _steps(self, estimate: Estimate) -> Array:
         """How far below and above the estimate lie the outcomes that would move it."""
@@ -142,45 +178,39 @@ class Intervals:
         seen = excess[excess > _ROUNDING * self._span]
         return float((seen / seen.sum()) @ seen) if len(seen) else max(possible, 0.0)
 
-    def _tail(self, estimate: Estimate) -> _Tail:
-        """Most samples hold none of the rows whose weight is huge, and these are seldom typical:
-        a policy errs where it takes an action that the logger thought little of. Here the weight
-        that is missing gets the outcome of acting at random.
-        """
+    def _missing(self, estimate: Estimate) -> tuple[float, float]:
+        """1 less the mean weight, and its standard error."""
         if estimate.weight is None:
-            return _Tail(0.0, 0.0, np.zeros(2))
-        mean, gap = float(estimate.weight.mean()), self._at_random - self._levels(estimate)[-1]
-        heaviest = self._design_effect / len(self._sample) / self._sample.propensity.min()
-        # The logger's own weights are known to be 1.
-        beyond = max(0.0, heaviest - self._reach(estimate.weight)) * (estimate.weight != 1).any()
-        steps = beyond * np.maximum(_DOWN_AND_UP * gap, 0)
-        return _Tail((1 - mean) * gap, (mean - estimate.weight) * gap, steps)
+            return 0.0, 0.0
+        mean = float(estimate.weight.mean())
+        return 1 - mean, self._standard_error(estimate.weight - mean * self._sample.row_weight)
 
-    @cached_property
-    def _at_random(self) -> float:
-        propensity = self._sample.propensity
-        return float(np.average(self._sample.outcome, weights=propensity.min() / propensity))
+    def _lacking(self, estimate: Estimate, outcome: float) -> _Lacking:
+        if estimate.weight is None:
+            return _Lacking()
+        mean, gap = float(estimate.weight.mean()), outcome - self._levels(estimate)[-1]
+        return _Lacking((1 - mean) * gap, (mean * self._sample.row_weight - estimate.weight) * gap)
 
-    def _unsupported(self, estimate: Estimate) -> Array:
-        """How far the unexplained share could move the estimate, and that distance's own error.
+    def _barred(self, estimate: Estimate) -> list[_Lacking]:
+        """If the missing weight is on actions that were barred, and brings the least or the most.
 
-        It could have any outcome.
+        Actions that the logger all but never takes are as good as barred, since most samples hold
+        none of their rows, and they are seldom typical ones.
         """
-        if estimate.weight is None or not (share := self.unexplained(estimate)):
-            return np.zeros((2, 2))
-        levels, sample, mean = self._levels(estimate), self._sample, estimate.weight.mean()
-        error = self._standard_error(estimate.weight - mean) / max(mean, 1)
-        return np.outer([share, error], [max(levels) - sample.lowest, sample.highest - min(levels)])
+        sample, (missing, error) = self._sample, self._missing(estimate)
+        ends = np.array([sample.lowest, sample.highest])
+        if self._support != PARTIAL and not (missing > 0 and self.unexplained(estimate)):
+            if self._support != UNKNOWN or missing <= _STANDARD_ERRORS_OF_DOUBT * error:
+                return [_Lacking()] * 2
+            doubt = _DOWN_AND_UP * _DEVIATIONS_IN_DOUBT * sample.outcome.std()
+            ends = (self._levels(estimate)[0] + doubt).clip(*ends)
+        return [self._lacking(estimate, end) for end in ends]
 
-    def _missing_weight(self, estimate: Estimate) -> Array:
-        """Weight that is missing by what may be chance may also be on actions that were barred."""
-        if estimate.weight is None or self.unexplained(estimate):
-            return np.zeros(2)
-        sample, levels = self._sample, self._levels(estimate)
-        likely = levels[0] + _DOWN_AND_UP * _DEVIATIONS_FOR_MISSING_WEIGHT * sample.outcome.std()
-        gaps = _DOWN_AND_UP * (likely.clip(sample.lowest, sample.highest) - levels[-1])
-        margins: Array = max(0.0, 1 - float(estimate.weight.mean())) * np.maximum(gaps, 0)
-        return margins
+    def _excess(self, estimate: Estimate) -> Array:
+        """How far weight that is too much, as under wrong propensities, could have moved it."""
+        levels, sample = self._levels(estimate), self._sample
+        share = self.unexplained(estimate) if self._missing(estimate)[0] < 0 else 0.0
+        return share * np.array([max(levels) - sample.lowest, sample.highest - min(levels)])
 
     def _levels(self, estimate: Estimate) -> list[float]:
         """What a further row's outcome is set against. Plain IPS counts a row it lacks as 0."""

@@ -1,26 +1,23 @@
-"""Each method's estimate on a real log, its difference from the logger, and the verdict."""
+"""Each method's estimate on a real log, its difference from the reference, and the verdict.
+
+The reference is the log's control if it has one, and otherwise the logger.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from oplbench.analysis.baselines import cells_of
-from oplbench.analysis.chosen import Results
-from oplbench.analysis.estimators import estimated_metrics
-from oplbench.analysis.lake.reader import CampaignView
-from oplbench.analysis.lake.schema import LOGGER
+from oplbench.analysis.lake.schema import ACTION, CONTROL, GIVEN, LOGGER
 from oplbench.analysis.ope.intervals import Interval
-from oplbench.analysis.ope.stored import Mixture, SeedPolicy, StoredLog
+from oplbench.analysis.ope.values import LogValues, PolicyValue
 from oplbench.analysis.statistics import summarise
-from oplbench.common.estimators.base import Estimate, TargetPolicy, on_policy
 from oplbench.common.estimators.built_in import BUILT_IN
+from oplbench.common.estimators.formulas import effective_sample_size
 
-BETTER, WORSE, UNDECIDED = "better", "worse", "cannot tell"
+BETTER, WORSE, UNDECIDED, SAME = "better", "worse", "cannot tell", "same"
 _AGAINST_PROPENSITIES = {
     "too-frequent",
     "lopsided",
@@ -36,79 +33,55 @@ _ROUNDED_PROPENSITIES = 0.01
 Row = dict[str, Any]
 
 
-class PolicyValue(NamedTuple):
-    """One policy under one metric."""
-
-    estimate: Estimate
-    policy: TargetPolicy
-    is_logger: bool = False
-    is_stored: bool = True
-    """False for a plugin's estimate that no run has made yet."""
-
-
-class MethodValue(NamedTuple):
-    """A cell's policy follows one of its seeds' at random, so its value is their mean."""
-
-    mixture: PolicyValue
-    by_seed: list[float]
+class Comparison(NamedTuple):
+    gap: Interval = Interval(np.nan, np.nan, np.nan, np.nan)
+    """In the metric's units."""
+    verdict: str = ""
+    detectable: float = np.nan
+    rows_needed: float = np.nan
+    """These two only where the rows cannot tell. The rows are those of a whole log."""
 
 
-@dataclass(eq=False)
-class RealLog:
+class RealLog(LogValues):
     """The statistics of one log. They are the same whatever a table shows of them."""
 
-    results: Results
-    stored: StoredLog
-    name: str
-
-    def __post_init__(self) -> None:
-        self._view: CampaignView = self.results.view
-        self._metrics = estimated_metrics(self._view)
-
-    @cached_property
-    def own_cells(self) -> "pd.Series[bool]":
-        return self._view.sources == self.name
+    @property
+    def reference(self) -> str:
+        return "the logger" if self.control is None else "the control"
 
     @cached_property
     def contradicted(self) -> bool:
         """Whether the log itself shows that its propensities are wrong, for these features."""
-        failed = self._view.warnings_of(self.name).values()
+        failed = self.results.view.warnings_of(self.name).values()
         return not (self.stored.propensities_estimated or _AGAINST_PROPENSITIES.isdisjoint(failed))
 
     def gives_verdicts(self, metric: str) -> bool:
         return not (self.contradicted or self._metrics[metric].estimator.bias)
 
-    @property
+    @cached_property
     def comparisons(self) -> int:
-        """Each method has two chances of a verdict: sampled and greedy."""
-        return 2 * self.methods
+        """The different policies of the whole campaign, so that no filter changes a verdict."""
+        found: set[object] = {
+            self.signature(cell, greedy=greedy) or (cell, greedy)
+            for cell in self.roles.index.tolist()
+            for greedy in (False, True)
+        }
+        own = LOGGER if self.control is None else self.signature(self.control, greedy=True)
+        return max(1, len(found - {own}))
 
     @cached_property
     def trained(self) -> list[str]:
         """The dates on which the first and the last of its trials finished, in UTC."""
-        trials = self._view.trials(["written_at"])
+        trials = self.results.view.trials(["written_at"])
         times = trials.loc[self.own_cells.to_numpy()[trials["cell"]], "written_at"]
         return sorted({f"{x:%Y-%m-%d}" for x in (times.min(), times.max()) if len(times)})
 
-    @cached_property
-    def methods(self) -> int:
-        """All the campaign's methods on this log, so that no filter changes a verdict."""
-        rivals = self.own_cells & ~self.results.skipped & ~cells_of(self._view, LOGGER)
-        return max(1, int(rivals.sum()))
-
-    def method(self, cell: int, metric: str) -> MethodValue | None:
-        mixture, values = Mixture(self.stored.logger), []
-        for each in self._seeds(cell, metric):
-            mixture.add(each.policy)
-            values.append(self._evaluate(each.policy, metric).estimate.value)
-        return MethodValue(self._evaluate(mixture.policy, metric), values) if values else None
-
     def summaries(self, cells: Sequence[int], metric: str, *, bold: bool) -> dict[int, Row]:
         methods = {cell: found for cell in cells if (found := self.method(cell, metric))}
-        best = self._unbeaten(methods, metric) if bold else set()
+        best = self._unbeaten([*methods], metric) if bold else set()
         return {
             cell: {
-                **self._row(method.mixture, metric, self.comparisons),
+                **self.row(cell, method.mixture, metric, self.comparisons),
                 "std": float(summarise(method.by_seed).std),
                 "n": len(method.by_seed),
                 "best": cell in best,
@@ -117,83 +90,134 @@ class RealLog:
         }
 
     def seeds(self, cell: int, metric: str) -> Iterator[Row]:
-        comparisons = self.comparisons * self._view.record["seeds"]
-        for each in self._seeds(cell, metric):
-            row = self._row(self._evaluate(each.policy, metric), metric, comparisons)
+        for each, value in self.by_seed(cell, metric):
+            row = self.row(cell, value, metric, self.comparisons_of_seeds)
             yield {"seed": each.seed, "trial": each.trial, **row}
 
-    def difference(
-        self, first: PolicyValue, second: PolicyValue, metric: str, comparisons: int
-    ) -> tuple[Interval, str]:
-        """In the metric's units, with the verdict on `first`."""
-        gap = self.stored.intervals.of_difference(first.estimate, second.estimate, comparisons)
-        found = self._shown(gap, metric)
-        if not (self.gives_verdicts(metric) and first.is_stored and second.is_stored):
-            return found, ""
+    @property
+    def comparisons_of_seeds(self) -> int:
+        return self.comparisons * int(self.results.view.record["seeds"])
+
+    def compare(
+        self, first: PolicyValue | None, second: PolicyValue | None, metric: str, comparisons: int
+    ) -> Comparison:
+        """Both are on the same rows. The verdict is on `first`."""
+        if not (first and second):
+            return Comparison()
+        pair, intervals = (first.estimate, second.estimate, comparisons), first.on.intervals
+        if not (first.is_stored and second.is_stored) or any(map(_lacks_a_model, (first, second))):
+            return Comparison()
+        if np.allclose(first.policy.weight, second.policy.weight, rtol=1e-6, atol=0):
+            return Comparison(Interval(0, 0, 0, 0), SAME * self.gives_verdicts(metric))
+        gap = self._in_units(intervals.of_difference(*pair), metric)
+        if not self.gives_verdicts(metric):
+            return Comparison(gap)
         more, less = (BETTER, WORSE) if self._metrics[metric].kind == "reward" else (WORSE, BETTER)
-        return found, more if found.low > 0 else less if found.high < 0 else UNDECIDED
+        if gap.low > 0 or gap.high < 0:
+            return Comparison(gap, more if gap.low > 0 else less)
+        detectable, more_rows = intervals.power(*pair)
+        return Comparison(gap, UNDECIDED, detectable, float(f"{more_rows * first.on.log_rows:.2g}"))
 
-    def _seeds(self, cell: int, metric: str) -> Iterator[SeedPolicy]:
-        return self.stored.seeds(self.results, cell, greedy=self._metrics[metric].greedy)
+    def between(self, first: int, second: int, metric: str, comparisons: int) -> Comparison:
+        rows = self.shared_rows(first, second)
+        a, b = (self.mixture(cell, metric, rows) for cell in (first, second))
+        return self.compare(a, b, metric, comparisons)
 
-    def _evaluate(self, policy: TargetPolicy | None, metric: str) -> PolicyValue:
-        if policy is None:
-            return PolicyValue(on_policy(self.stored.sample), self.stored.logger, is_logger=True)
-        if estimate := self.stored.estimate(self._metrics[metric].estimator, policy):
-            return PolicyValue(estimate, policy)
-        return PolicyValue(
-            Estimate(np.nan, np.zeros(len(self.stored.sample))), policy, is_stored=False
-        )
+    def row(self, cell: int, value: PolicyValue, metric: str, comparisons: int) -> Row:
+        sample = value.on.sample
+        own = self._in_units(value.on.intervals.of(value.estimate), metric)
+        row: Row = dict(zip(("mean", "sem", "ci_low", "ci_high"), own, strict=True))
+        effective = float(effective_sample_size(sample.row_weight * value.policy.weight))
+        row |= {"rows": len(sample), "effective_rows": effective, "warning": self.warning(value)}
+        row |= {
+            "unknown_rows": self.stored.unknown_rows
+            if value.on.rows == self.stored.rows
+            else value.on.unknown_rows
+        }
+        reference = self.mixture(self.control, metric, value.on.rows)
+        found = self.compare(value, reference, metric, comparisons)
+        if cell == self.control or (self.control is None and self.is_logger[cell]):
+            found = Comparison(Interval(0, 0, 0, 0))
+        over = self._over_constant(cell, value, metric, comparisons)
+        return {
+            **row,
+            **_columns("difference", found.gap),
+            **_columns("over_constant", over.gap),
+            "verdict": found.verdict,
+            "against_constant": over.verdict,
+            "detectable": found.detectable,
+            "rows_needed": found.rows_needed,
+        }
 
-    def _row(self, evaluated: PolicyValue, metric: str, comparisons: int) -> Row:
-        sample, intervals = self.stored.sample, self.stored.intervals
-        own = self._shown(intervals.of(evaluated.estimate), metric)
-        row = dict(zip(("mean", "sem", "ci_low", "ci_high"), own, strict=True))
-        row |= {"rows": len(sample), "effective_rows": evaluated.policy.effective_rows}
-        if evaluated.is_logger:
-            nothing = dict.fromkeys(("difference", "difference_low", "difference_high"), 0.0)
-            return {**row, **nothing, "verdict": "", "warning": ""}
-        gap, verdict = self.difference(evaluated, self._evaluate(None, metric), metric, comparisons)
-        row |= {"difference": gap.value, "difference_low": gap.low, "difference_high": gap.high}
-        return {**row, "verdict": verdict, "warning": self.warning(evaluated)}
+    def personalises(self, cell: int) -> bool:
+        return self.roles.get(cell) in ("", GIVEN) and not self.is_logger[cell]
 
-    def warning(self, evaluated: PolicyValue) -> str:
-        policy = evaluated.policy
-        if evaluated.is_logger:
+    def _over_constant(
+        self, cell: int, value: PolicyValue, metric: str, comparisons: int
+    ) -> Comparison:
+        if self.constant is None or not self.personalises(cell):
+            return Comparison()
+        if len(value.on.rows) > len(self.stored.rows):
+            return self.between(cell, self.constant, metric, comparisons)
+        constant = self.mixture(self.constant, metric, value.on.rows)
+        return self.compare(value, constant, metric, comparisons)
+
+    def chosen_constant(self) -> int | None:
+        """The row of the action that `constant` chose, if it has one."""
+        own = None if self.constant is None else self.signature(self.constant, greedy=True)
+        actions = self.roles.index[self.roles.isin([ACTION, CONTROL])].tolist()
+        return next((x for x in actions if own and self.signature(x, greedy=True) == own), None)
+
+    def warning(self, value: PolicyValue) -> str:
+        policy, sample = value.policy, value.on.sample
+        if value.is_logger:
             return ""
-        if not evaluated.is_stored:
+        if not value.is_stored:
             return NOT_STORED
+        if _lacks_a_model(value):
+            return "this estimate needs the probability of every action, which one column lacks"
         if not policy.weight.any():
             return "the policy takes the logged action on no test row"
-        plain = BUILT_IN["ips"].estimate(self.stored.sample, policy)
-        if self.stored.intervals.unexplained(plain) > _ROUNDED_PROPENSITIES:
+        plain = BUILT_IN["ips"].estimate(sample, policy)
+        weight = sample.row_weight * policy.weight
+        if value.on.intervals.unexplained(plain) > _ROUNDED_PROPENSITIES:
             return (
-                f"its mean weight is {policy.weight.mean():.3g} and not 1, so it takes actions "
+                f"its mean weight is {weight.mean():.3g} and not 1, so it takes actions "
                 "that the log hardly shows, or the propensities are wrong; its intervals are "
                 "widened"
             )
-        few = round(policy.effective_rows) < _FEW_ROWS  # as the table prints it
+        few = round(float(effective_sample_size(weight))) < _FEW_ROWS  # as the table prints it
         return f"the estimate rests on fewer than {_FEW_ROWS} effective rows" * few
 
-    def _unbeaten(self, methods: dict[int, MethodValue], metric: str) -> set[int]:
+    def _unbeaten(self, cells: Sequence[int], metric: str) -> set[int]:
         """Not "as good as the best", since the best estimate may be merely the noisiest."""
-        failed = self.results.fell_back
         rivals = {
-            cell: method.mixture
-            for cell, method in methods.items()
-            if np.isfinite(method.mixture.estimate.value) and not failed[cell].all()
+            cell: value
+            for cell in cells
+            if (value := self.mixture(cell, metric, self.stored.rows))
+            and np.isfinite(value.estimate.value)
+            and not self.results.fell_back[cell].all()
         }
         pairs = list(combinations(rivals, 2))
         if not pairs or not self.gives_verdicts(metric):
             return set()
         beaten = set()
         for a, b in pairs:
-            verdict = self.difference(rivals[a], rivals[b], metric, len(pairs))[1]
+            verdict = self.compare(rivals[a], rivals[b], metric, len(pairs)).verdict
             beaten |= {BETTER: {b}, WORSE: {a}}.get(verdict, set())
         return rivals.keys() - beaten
 
-    def _shown(self, found: Interval, metric: str) -> Interval:
+    def _in_units(self, found: Interval, metric: str) -> Interval:
         """A cost is minus a reward."""
         if self._metrics[metric].kind == self.stored.kind:
             return found
         return Interval(0 - found.value, found.standard_error, 0 - found.high, 0 - found.low)
+
+
+def _lacks_a_model(value: PolicyValue) -> bool:
+    """As the doubly robust estimate does, of a policy given by one probability a row."""
+    return bool(np.isnan(value.estimate.influence).any() and np.isnan(value.policy.modelled).any())
+
+
+def _columns(name: str, gap: Interval) -> Row:
+    return {name: gap.value, f"{name}_low": gap.low, f"{name}_high": gap.high}

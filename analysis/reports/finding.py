@@ -13,6 +13,7 @@ from oplbench.analysis.chosen import Results
 from oplbench.analysis.estimators import estimated_metrics
 from oplbench.analysis.lake.schema import LOGGER, by_rule
 from oplbench.analysis.metrics import target_metric
+from oplbench.analysis.ope import captions as ope_captions
 from oplbench.analysis.ope.evaluation import Evaluation
 from oplbench.analysis.ope.verdicts import BETTER, WORSE
 from oplbench.analysis.ranking import Ranking
@@ -160,6 +161,7 @@ def _by_estimates(scope: Scope) -> Iterator[str]:
     evaluation = Evaluation(scope)
     rows = evaluation.summaries(bold=False)
     rows = rows[(rows["n"] > 0) & ~cells_of(scope.view, LOGGER)[rows["cell"]]]
+    against_constant = ope_captions.personalising(evaluation, rows)
     # The policy that the search did not aim at is named only where its verdict is another.
     other = " when sampled" if scope.view.record["target"] == "greedy" else " when greedy"
     names = scope.variants()[rows["cell"]].map(scope.name).set_axis(rows.index).astype(str)
@@ -168,30 +170,34 @@ def _by_estimates(scope: Scope) -> Iterator[str]:
     logs = {str(name): own for name, own in rows.groupby("source", sort=False)}
     if len(logs) <= _MOST_APART:
         yield from (_on_log(evaluation, name, own) for name, own in logs.items())
+        yield from against_constant
         return
     better = rows.loc[rows["verdict"] == BETTER, "name"].value_counts()
     tally = [f"{name} on {count}" for name, count in better.items()]
     yield (
-        f"Of {len(logs)} real logs, these are shown to be better than the logger: "
+        f"Of {len(logs)} real logs, these are shown to be better than "
+        f"{ope_captions.reference(evaluation)}: "
         f"{listed(tally, _MOST_NAMED) or 'no method on any'}."
     )
 
 
 def _on_log(evaluation: Evaluation, source: str, rows: pd.DataFrame) -> str:
     scope, decimals = evaluation.scope, evaluation.decimals
-    log = scope.name(source)
+    log, reference = scope.name(source), evaluation.logs[source].reference
     if evaluation.logs[source].contradicted:
         return f"On {log}, no verdict is given; the warnings say why."
     better, worse = (rows[rows["verdict"] == verdict] for verdict in (BETTER, WORSE))
     if better.empty:
-        sentences = [f"On {log}, no method is shown to be better than the logger."]
+        sentences = [f"On {log}, no method is shown to be better than {reference}."]
+        if pd.notna(least := rows["detectable"].min()):
+            sentences.append(f"The smallest gain that it could detect is about {least:.2g}.")
     else:
         best = better.iloc[int(better["difference"].abs().argmax())]
         title = estimated_metrics(scope.view)[best["metric"]].title
         span = _interval(best["difference_low"], best["difference_high"], decimals)
         sentences = [
             f"On {log}, the test rows show {_joined(better['name'])} to be better than "
-            f"the logger. The largest estimated gain is that of {best['name']}: a "
+            f"{reference}. The largest estimated gain is that of {best['name']}: a "
             f"difference of {number(best['difference'], decimals)}{span} in {title}."
         ]
     if len(worse):

@@ -4,6 +4,7 @@ from oplbench.analysis.chosen import Results
 from oplbench.analysis.estimators import estimators_in
 from oplbench.analysis.lake.redaction import without_secrets
 from oplbench.analysis.metrics import target_metric
+from oplbench.analysis.ope.captions import reference
 from oplbench.analysis.ope.evaluation import Evaluation
 from oplbench.analysis.ope.verdicts import WORSE
 from oplbench.analysis.progress import causes_of_failure
@@ -46,7 +47,7 @@ def _by_estimates(scope: Scope) -> list[str]:
     if not worse:
         return []
     names = listed([*dict.fromkeys(worse)], 8, "; ")
-    return [f"Worse than the logger, on average or in some seed: {names}."]
+    return [f"Worse than {reference(evaluation)}, on average or in some seed: {names}."]
 
 
 def _failures(scope: Scope) -> list[str]:

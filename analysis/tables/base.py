@@ -75,6 +75,12 @@ class Table:
     def _grid(self) -> Grid:
         return with_sections(self._make_grid())
 
+    def _settled(self) -> "Table":
+        """With all that it would read from the lake on demand, so that it outlives the lake."""
+        frame, grid = self.frame, self._make_grid()
+        self._make_frame, self._make_grid = frame.copy, lambda: grid
+        return self
+
     def _has_arrows(self) -> bool:
         return self._presentation.better == "arrows" and have_headings(self._directions, self._grid)
 
@@ -107,7 +113,9 @@ class Table:
 
 
 _LAST_COLUMNS = {
-    *("beats_logger", "beats_constant", "seeds_worse_than_logger", "seeds_needed", "chose")
+    *("beats_logger", "beats_constant", "seeds_worse_than_logger", "seeds_needed", "chose"),
+    *("detectable", "rows_needed", "against_constant"),
+    *("over_constant", "over_constant_low", "over_constant_high"),
 }
 """Newer than the others, whose places a script may rely on."""
 

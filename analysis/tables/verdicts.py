@@ -35,10 +35,13 @@ _VERDICT = [
     *("difference", "difference_low", "difference_high", "verdict"),
     *("rows", "unknown_rows", "effective_rows"),
 ]
+_POWER = ["detectable", "rows_needed"]
+_OVER_CONSTANT = ["over_constant", "over_constant_low", "over_constant_high", "against_constant"]
+_MOST_ROWS = 1e10
 
 
 def verdict_table(evaluation: Evaluation, options: Options) -> Table:
-    """Each method against the logger."""
+    """Each method against the logger or the control."""
     per_seed, percent = options.per_seed, options.percent
     checked_precision(options.precision or 0)
     long = evaluation.summaries(bold=options.bold != "none" and not per_seed)
@@ -49,8 +52,9 @@ def verdict_table(evaluation: Evaluation, options: Options) -> Table:
     seeds = evaluation.seeds() if per_seed else None
     # Until a seed has finished, a table of seeds has only the reasons to show.
     shown = long if seeds is None or seeds.empty else seeds
-    shown = shown.assign(
-        skipped=results.skipped[shown["cell"]], noted=np.array(results.notes)[shown["cell"]] != ""
+    shown = _without_repeats(evaluation, shown).assign(
+        skipped=lambda rows: results.skipped[rows["cell"]],
+        noted=lambda rows: np.array(results.notes)[rows["cell"]] != "",
     )
     scale, legend = 100 if percent else 1, ope_captions.LEGENDS[options.bold]
     marks = _emphasis(evaluation, shown, options, scale)
@@ -73,10 +77,12 @@ def verdict_table(evaluation: Evaluation, options: Options) -> Table:
             *["In per cent."] * percent,
             *ope_captions.sources(evaluation, per_seed=per_seed),
             ope_captions.verdicts(evaluation, per_seed=per_seed),
-            *captions.search(scope, [results.rule]),
+            *ope_captions.power(shown),
+            *_search(evaluation),
             *scope.marks(),
         ],
         notes=[
+            *ope_captions.personalising(evaluation, long),
             *choices.notes(scope, results, scope.cells.index),
             *ope_captions.notes(evaluation, shown),
             *footing.notes(scope, scope.cells.index),
@@ -86,6 +92,20 @@ def verdict_table(evaluation: Evaluation, options: Options) -> Table:
         underline=legend.underline,
         directions=directions.of_metrics(scope, metrics),
     )
+
+
+def _search(evaluation: Evaluation) -> list[str]:
+    if evaluation.logs and not any(log.has_learners for log in evaluation.logs.values()):
+        return []
+    return captions.search(evaluation.scope, [evaluation.results.rule])
+
+
+def _without_repeats(evaluation: Evaluation, rows: pd.DataFrame) -> pd.DataFrame:
+    """A policy that was never trained, and that acts one way only, is printed once."""
+    estimates = rows["metric"].str.removeprefix("greedy_")
+    same = rows.assign(metric=estimates).filter(["cell", "seed", "metric", "mean"]).duplicated()
+    has_role = evaluation.scope.view.cells["role"].notna().to_numpy()[rows["cell"]]
+    return rows[~(same & has_role)].reset_index(drop=True)
 
 
 def _emphasis(evaluation: Evaluation, rows: pd.DataFrame, options: Options, scale: int) -> Emphasis:
@@ -146,11 +166,11 @@ def difference_table(
             row["skipped"] = results.skipped[list(cells)].any()
             row["note"] = "; ".join([*ope_captions.log_remarks(evaluation, source), *notes])
             if log and a and b:
-                gap, verdict = log.difference(a.mixture, b.mixture, metric, 1)
-                row |= dict(zip(["mean", *_BOUNDS], gap, strict=True))
-                row |= {"n": min(len(a.by_seed), len(b.by_seed)), "verdict": verdict}
+                found = log.between(*cells, metric, 1)._asdict()
+                row |= dict(zip(["mean", *_BOUNDS], found.pop("gap"), strict=True))
+                row |= {"n": min(len(a.by_seed), len(b.by_seed)), **found}
             rows.append(row)
-    values = ["mean", *_BOUNDS, "n", "verdict", "note"]
+    values = ["mean", *_BOUNDS, "n", "verdict", "note", *_POWER]
     long = pd.DataFrame(rows, columns=[*axes, "metric", *values, "flagged", "skipped"])
     if precision is None:
         low, high = (long[end].to_numpy(float) for end in ("ci_low", "ci_high"))
@@ -166,6 +186,7 @@ def difference_table(
             for x in entries
         ]
         columns = {"difference": gaps, "verdict": [Entry(x.verdict) for x in entries]}
+        columns |= _power_columns(long, figures)
         return _beside(scope, long, [*axes, "metric"], {_heading(k): x for k, x in columns.items()})
 
     involved = np.unique(pairs[["first", "second"]]).tolist()
@@ -177,7 +198,11 @@ def difference_table(
             f"Difference, paired by row: {named}.",
             *ope_captions.sources(evaluation),
             "The verdict is on the first, with no correction for multiple comparisons.",
-            *captions.search(scope, [results.rule]),
+            *(
+                line.replace("There,", "Where the rows cannot tell,")
+                for line in ope_captions.power(long)
+            ),
+            *_search(evaluation),
         ],
         notes=[
             *ope_captions.notes(evaluation, pd.DataFrame(warned), involved),
@@ -206,6 +231,21 @@ class _Figures:
         value, low, high = (x * self._scale for x in (value, low, high))
         return Entry(number(value, self._precision), interval(low, high, self._precision))
 
+    def plain(self, value: float) -> Entry:
+        return Entry() if np.isnan(value) else Entry(number(value * self._scale, self._precision))
+
+
+def _power_columns(rows: pd.DataFrame, figures: _Figures) -> dict[str, list[Entry]]:
+    def count(needed: float) -> Entry:
+        return Entry(f"{needed:,.0f}" if needed < _MOST_ROWS else "no number" * (needed > 0))
+
+    if rows["detectable"].isna().all():
+        return {}
+    return {
+        "detectable": [*map(figures.plain, rows["detectable"].tolist())],
+        "rows_needed": [*map(count, rows["rows_needed"].tolist())],
+    }
+
 
 def _heading(name: str) -> Label:
     return Label(name, name.replace("_", " ").capitalize(), name)
@@ -229,6 +269,11 @@ def _grid(
 
     headings = [heading, *map(_heading, ("difference", "verdict", "effective_rows"))]
     columns = list(zip(*map(entries, places.itertuples()), strict=True))
+    more = _power_columns(places, figures)
+    if places["against_constant"].any():
+        more["against_constant"] = [*map(Entry, places["against_constant"])]
+    headings += map(_heading, more)
+    columns += map(tuple, more.values())
     if "trial" in places:
         headings.append(_heading("trial"))
         columns.append(tuple(Entry(key[:12]) for key in places["trial"]))
@@ -247,7 +292,6 @@ def _beside(
 
 def _published(evaluation: Evaluation, long: pd.DataFrame, values: Sequence[str]) -> pd.DataFrame:
     scope = evaluation.scope
-    unknown = {name: log.stored.unknown_rows for name, log in evaluation.logs.items()}
     notes = [
         [
             *ope_captions.log_remarks(evaluation, row["source"]),
@@ -258,10 +302,11 @@ def _published(evaluation: Evaluation, long: pd.DataFrame, values: Sequence[str]
     ]
     shown = long.assign(
         rows=long["rows"].astype("Int64"),
-        unknown_rows=long["source"].map(unknown).astype("Int64"),
+        unknown_rows=long["unknown_rows"].astype("Int64"),
         uses=scope.view.cells["uses"].map(" ".join).to_numpy()[long["cell"]],
         note=["; ".join(filter(None, own)) for own in notes],
         chose=choices.of_rows(evaluation.results, long),
     )
-    last = ["uses", "note", *choices.columns(scope.view)]
+    has_constant = any(log.constant is not None for log in evaluation.logs.values())
+    last = ["uses", "note", *choices.columns(scope.view), *_POWER, *_OVER_CONSTANT * has_constant]
     return published(scope, shown, ["metric", *values, *last])

@@ -69,11 +69,11 @@ class _AsPolicy:
     """A pack of one, for a scorer."""
 
     def __init__(self, probabilities):
-        self._probabilities = probabilities
+        self.probabilities = probabilities
 
     def predict(self, table, index=None):
         features = table.features if index is None else table.features[index[0].numpy()]
-        probabilities = torch.tensor(self._probabilities(features), dtype=torch.float32)
+        probabilities = torch.tensor(self.probabilities(features), dtype=torch.float32)
         return probabilities.clamp(min=_LEAST_PROBABILITY).log()[:, None]
 
 
@@ -105,9 +105,15 @@ class Problem:
         return scorer.test(policy)["cost_ratio"].item()
 
 
-def search(peer, problem, budget):
-    """Only the chosen trial is tested. If every trial fails, the logger takes its place."""
-    log, start = problem.log, time.process_time()
+class Best(NamedTuple):
+    score: float
+    policy: _AsPolicy | None
+    settings: dict | None
+    failed: int
+
+
+def best_trial(peer, problem, budget):
+    log = problem.log
     learners, rng = peer(log, problem.seed, budget.samples), random_stream(problem.seed, peer.title)
     drawn = [learners.draw(rng) for _ in range(budget.trials - len(learners.defaults))]
     best_score, best_policy, best_settings, failed = math.inf, None, None, 0
@@ -123,11 +129,17 @@ def search(peer, problem, budget):
         for score, policy in zip(scores, policies, strict=True):
             if score < best_score:
                 best_score, best_policy, best_settings = score, policy, settings
+    return Best(best_score, best_policy, best_settings, failed)
+
+
+def search(peer, problem, budget):
+    """Only the chosen trial is tested. If every trial fails, the logger takes its place."""
+    start, best = time.process_time(), best_trial(peer, problem, budget)
     return {
-        "cost_ratio": problem.cost_ratio(best_policy),
-        "beats_logger": best_score < problem.score(None),
-        "settings": json.dumps(best_settings),
-        "failed": failed,
+        "cost_ratio": problem.cost_ratio(best.policy),
+        "beats_logger": best.score < problem.score(None),
+        "settings": json.dumps(best.settings),
+        "failed": best.failed,
         "seconds": time.process_time() - start,
     }
 

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import isabstract
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
@@ -31,6 +31,12 @@ class LoggedSample:
     best: float
     worst: float
     """Of the training rows' outcomes."""
+    row_weight: Array = field(default_factory=lambda: np.ones(0))
+    """How many events each row stands for, over the mean of that. 1 unless the log is a sample."""
+
+    def __post_init__(self) -> None:
+        if not len(self.row_weight):
+            object.__setattr__(self, "row_weight", np.ones(len(self)))
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -81,10 +87,13 @@ class Estimate:
             object.__setattr__(self, "leverage", self.weight)
 
     @classmethod
-    def mean_of(cls, rows: Array, weight: Array | None, *, centred: bool) -> Self:
+    def mean_of(
+        cls, rows: Array, weight: Array | None, *, centred: bool, row_weight: Array | float = 1.0
+    ) -> Self:
         """The estimate that is the mean of one number for each row."""
-        value = float(rows.mean())
-        return cls(value, rows - value, weight, centred=centred)
+        value = float((row_weight * rows).mean())
+        weight = None if weight is None else row_weight * weight
+        return cls(value, row_weight * (rows - value), weight, centred=centred)
 
 
 class Estimator(ABC):
@@ -95,6 +104,8 @@ class Estimator(ABC):
     """For print. Left out, it is the name."""
     bias: ClassVar[str] = ""
     """If it is biased by design, the end of "The … estimate …". It then gives no verdict."""
+    weighs_rows: ClassVar[bool] = False
+    """Whether it respects `log.row_weight`. If not, a log with a `weight` column refuses it."""
     citation: ClassVar[str] = ""
     bibtex: ClassVar[str] = ""
 
@@ -104,7 +115,7 @@ class Estimator(ABC):
 
 def on_policy(log: LoggedSample) -> Estimate:
     """The logger's own mean needs no correction."""
-    return Estimate.mean_of(log.outcome, np.ones(len(log)), centred=True)
+    return Estimate.mean_of(log.outcome, np.ones(len(log)), centred=True, row_weight=log.row_weight)
 
 
 def _validate(estimator: type[Estimator]) -> None:

@@ -18,10 +18,11 @@ class Ips(Estimator):
 
     name = "ips"
     title = "IPS"
+    weighs_rows = True
 
     def estimate(self, log: LoggedSample, policy: TargetPolicy) -> Estimate:
-        value = float(formulas.ips(policy.weight, log.outcome))
-        return Estimate(value, policy.weight * log.outcome - value, policy.weight, centred=False)
+        rows = policy.weight * log.outcome
+        return Estimate.mean_of(rows, policy.weight, centred=False, row_weight=log.row_weight)
 
 
 @register_estimator
@@ -30,14 +31,16 @@ class Snips(Estimator):
 
     name = "snips"
     title = "SNIPS"
+    weighs_rows = True
 
     def estimate(self, log: LoggedSample, policy: TargetPolicy) -> Estimate:
-        if not (total := policy.weight.sum()):
-            return Estimate(np.nan, policy.weight, policy.weight)
-        normalised = policy.weight / total * len(log)
+        weight = log.row_weight * policy.weight
+        if not (total := weight.sum()):
+            return Estimate(np.nan, weight, weight)
+        normalised = weight / total * len(log)
         # `formulas.snips` rounds otherwise, which would change the last digit of every CSV.
         value = float(formulas.ips(normalised, log.outcome))
-        return Estimate(value, normalised * (log.outcome - value), policy.weight, normalised)
+        return Estimate(value, normalised * (log.outcome - value), weight, normalised)
 
 
 @register_estimator
@@ -46,10 +49,11 @@ class Direct(Estimator):
 
     name = "direct"
     title = "Direct"
+    weighs_rows = True
     bias = "is only as right as the evaluator's model"
 
     def estimate(self, log: LoggedSample, policy: TargetPolicy) -> Estimate:
-        return Estimate.mean_of(policy.modelled, None, centred=True)
+        return Estimate.mean_of(policy.modelled, None, centred=True, row_weight=log.row_weight)
 
 
 @register_estimator
@@ -58,10 +62,11 @@ class DoublyRobust(Estimator):
 
     name = "dr"
     title = "Doubly robust"
+    weighs_rows = True
 
     def estimate(self, log: LoggedSample, policy: TargetPolicy) -> Estimate:
         rows = policy.modelled + policy.weight * (log.outcome - log.modelled)
-        return Estimate.mean_of(rows, policy.weight, centred=True)
+        return Estimate.mean_of(rows, policy.weight, centred=True, row_weight=log.row_weight)
 
 
 @register_estimator
@@ -70,13 +75,14 @@ class LogSmoothed(Estimator):
 
     name = "ls"
     title = "Smoothed"
+    weighs_rows = True
     bias = "is pessimistic on purpose"
 
     def estimate(self, log: LoggedSample, policy: TargetPolicy) -> Estimate:
         worst, best = (log.lowest, log.highest)[:: 1 if log.best > log.worst else -1]
         gain, lam = (log.outcome - worst) / (best - worst), len(log) ** -0.5
         rows = worst + (best - worst) * np.log1p(lam * policy.weight * gain) / lam
-        return Estimate.mean_of(rows, policy.weight, centred=True)
+        return Estimate.mean_of(rows, policy.weight, centred=True, row_weight=log.row_weight)
 
 
 BUILT_IN: dict[str, Estimator] = {

@@ -10,6 +10,8 @@ MAX_LABELLED_COLUMNS = 100_000
 """In a labelled text table, which may hold a column for each gene or word."""
 MAX_FEATURES = 10_000_000
 MAX_LABELS = 10_000
+MAX_OFFERS = 1_000_000_000
+"""Rows times actions, where rows list the actions that they allow."""
 MAX_LINE = 1 << 24
 MAX_NESTING = 32
 MAX_IMAGE_VALUES = 1_000_000_000

@@ -25,8 +25,8 @@ CONTRADICTIONS = ("too-frequent", "lopsided", "of-one-action")
 """An action that is too rare is none: it may have been barred."""
 
 _FREQUENCY_CHECKS = {
-    "too-frequent": (too_frequent, "more", "the propensities are too small or of other rows"),
-    "too-rare": (too_rare, "less", "the propensities are too large, some actions were barred"),
+    "too-frequent": ("more", "the propensities are too small or of other rows"),
+    "too-rare": ("less", "the propensities are too large, some actions were barred"),
 }
 _WANTED = "`propensity` has to be the probability of the action that each row took"
 
@@ -37,11 +37,12 @@ def disagreements(
     log_propensity: Array,
     names: Sequence[ActionName],
     count: Array,
+    offered: Array | float = 1.0,
 ) -> list[Finding]:
-    """`count` is how much each row counts, as `independent_share` gives it."""
+    """`count` is as `independent_share` gives it. `offered` is the share of rows with an action."""
     if not space.listed:
         return list(_frequency_together(log_propensity, space.n_actions, count))
-    found = list(_frequencies(action, log_propensity, names, count))
+    found = list(_frequencies(action, log_propensity, names, count, offered))
     propensity = np.exp(log_propensity)
     is_lopsided = lopsided(action, propensity, count)
     contradicted = is_lopsided or any(finding.check in CONTRADICTIONS for finding in found)
@@ -80,16 +81,23 @@ def of_one_action(
 
 
 def _frequencies(
-    action: Array, log_propensity: Array, names: Sequence[ActionName], count: Array
+    action: Array,
+    log_propensity: Array,
+    names: Sequence[ActionName],
+    count: Array,
+    offered: Array | float = 1.0,
 ) -> Iterator[Finding]:
     logged = np.bincount(action, None, len(names)) > 0
     weight = np.exp(np.minimum(-log_propensity, LARGEST_LOG))
     pooled = _per_action(log_propensity, int(logged.sum()))
-    for check, (test, _, _) in _FREQUENCY_CHECKS.items():
-        found = logged & test(action, weight, len(names), count)
+    failed = {
+        "too-frequent": logged & too_frequent(action, weight, len(names), count),
+        "too-rare": logged & too_rare(action, weight, len(names), count, offered),
+    }
+    for check, found in failed.items():
         if subjects := tuple(names[index] for index in np.flatnonzero(found).tolist()):
             yield _miscounted(check, subjects, weight * (action == found.argmax()))
-        elif test is too_frequent and _all_too_frequent(action, log_propensity, pooled, count):
+        elif check == "too-frequent" and _all_too_frequent(action, log_propensity, pooled, count):
             yield _miscounted(check, (), pooled)
 
 
@@ -106,7 +114,7 @@ def _per_action(log_propensity: Array, actions: int) -> Array:
 
 
 def _miscounted(check: str, subjects: tuple[ActionName, ...], ratio: Array) -> Finding:
-    _, how, cause = _FREQUENCY_CHECKS[check]
+    how, cause = _FREQUENCY_CHECKS[check]
     subject, whose = "The actions were", "an average action's rows"
     if subjects:
         subject = f"Action {listed([repr(name) for name in subjects], 8)} was"

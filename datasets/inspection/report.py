@@ -10,17 +10,21 @@ from oplbench.common.errors import listed
 from oplbench.datasets.arrays import Array
 from oplbench.datasets.encoder import Origin
 from oplbench.datasets.finding import Finding
-from oplbench.datasets.inspection.agreement import disagreements
+from oplbench.datasets.inspection.agreement import CONTRADICTIONS, disagreements
 from oplbench.datasets.inspection.leaks import leaks
 from oplbench.datasets.inspection.rows import row_findings
+from oplbench.datasets.inspection.support import support_findings, support_of
 from oplbench.datasets.inspection.weights import independent_share
 from oplbench.datasets.log import BanditLog
-from oplbench.datasets.logged import ActionName, LoggedData
+from oplbench.datasets.logged import ActionName, ColumnUse, LoggedData
+from oplbench.datasets.preprocessing.row_weights import thinned
 from oplbench.datasets.preprocessing.scaling import looks_like_ids
 from oplbench.datasets.preprocessing.splits import PARTS
 
 _QUANTILES = {"min": 0, "1%": 0.01, "25%": 0.25, "median": 0.5, "75%": 0.75, "max": 1}
 _FEW_OUTCOMES = 30
+_MOST_FEATURES_LISTED = 200
+_OF_PROPENSITIES = {*CONTRADICTIONS, "too-rare", "reveals-action", "follows-action", "barred"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +49,10 @@ class Inspection:
     """With the actions' frequencies. None for estimates, which are fitted to them."""
     never_logged: tuple[ActionName, ...]
     warnings: tuple[Finding, ...]
+    columns: tuple[ColumnUse, ...] = ()
+    """Of a log that was read from a table: each column's name, type and role."""
+    support: str | None = None
+    """Of a real log: `full`, `partial` or `unknown`."""
 
     @property
     def multi_label(self) -> bool:
@@ -65,13 +73,24 @@ class Inspection:
             "agree with actions": {True: "yes", False: "no", None: "not checked: estimated"}[
                 self.propensities_agree
             ],
+            "support": self.support,
         }
         lines = [f"{name:<20}{value}" for name, value in figures.items() if value]
         warnings = [
             textwrap.fill(f"Warning: {finding.message}", 100, subsequent_indent="  ")
             for finding in self.warnings
         ]
-        return "\n".join([*lines, "", *(warnings or ["No warnings."])])
+        return "\n".join([*lines, *self._column_lines(), "", *(warnings or ["No warnings."])])
+
+    def _column_lines(self) -> list[str]:
+        if not self.columns:
+            return []
+        features = [column for column in self.columns if column.role == "feature"]
+        left_out = {*features[_MOST_FEATURES_LISTED:]}
+        rows = [("column", "type", "role"), *(x for x in self.columns if x not in left_out)]
+        first, second = (max(len(row[at]) for row in rows) + 2 for at in (0, 1))
+        lines = [f"{name:<{first}}{kind:<{second}}{role}" for name, kind, role in rows]
+        return ["", *lines, *[f"and {len(left_out):,} more features"] * bool(left_out)]
 
 
 def inspect_log(log: BanditLog) -> Inspection:
@@ -82,6 +101,24 @@ def inspect_log(log: BanditLog) -> Inspection:
 
 def inspect_data(data: LoggedData) -> Inspection:
     """For a real log, in the user's own names and units."""
+    found = _inspect_rows(data)
+    if data.weight is None:
+        return found
+    # Rows that were kept for their outcome say nothing true of how often an action was taken.
+    fair, known = _inspect_rows(thinned(data)), data.whole.select(data.whole.known)
+    return replace(
+        found,
+        mean_outcome=data.outcome.from_cost(float((data.row_weights(known) * known.cost).mean())),
+        propensities_agree=fair.propensities_agree,
+        support=fair.support,
+        warnings=(
+            *(finding for finding in found.warnings if finding.check not in _OF_PROPENSITIES),
+            *(finding for finding in fair.warnings if finding.check in _OF_PROPENSITIES),
+        ),
+    )
+
+
+def _inspect_rows(data: LoggedData) -> Inspection:
     logs, word = [data.train, data.validation, data.test], data.outcome.kind
     found = _inspect(
         logs,
@@ -92,14 +129,18 @@ def inspect_data(data: LoggedData) -> Inspection:
         group=None if data.group is None else np.concatenate(list(map(data.clusters, logs))),
         leave_out="list the column under `ignore`",
     )
+    support = support_of(data)
     return replace(
         found,
+        columns=data.columns,
+        support=support,
         parts=dict(zip(PARTS, map(len, logs), strict=True)),
         groups=None if data.group is None else int(data.group.max()) + 1,
         mean_outcome=data.outcome.from_cost(found.mean_outcome),
         warnings=(
             *data.findings,
             *found.warnings,
+            *support_findings(data, support, found.warnings),
             *row_findings(data, found.warnings),
             *_split_findings(data, set(found.never_logged)),
         ),
@@ -124,7 +165,10 @@ def _inspect(
     never = _picked(names, space.counts(action) == 0)
     known = cost[~np.isnan(cost)]
     count = independent_share(action, log_propensity, group)
-    disagreeing = [] if estimated else disagreements(space, action, log_propensity, names, count)
+    offered = 1.0 if logs[0].available is None else logs[0].available.mean(0)
+    disagreeing = (
+        [] if estimated else disagreements(space, action, log_propensity, names, count, offered)
+    )
     warnings = [*disagreeing, *_feature_findings(logs[0], origins, word, leave_out)]
     if never:
         message = (

@@ -173,15 +173,20 @@ def calibrated(action: Array, log_propensity: Array) -> Array:
     return weight / shared
 
 
-def too_rare(action: Array, weight: Array, actions: int, count: Array) -> Array:
-    """The mask of the actions whose mean w is far below 1.
+def unseen_weight(weight: Array) -> float:
+    """Most of a heavy tail is never logged, so more rows of the largest weight are allowed for.
 
-    Most of a heavy tail is never logged, so more rows of the largest weight are allowed for: the
-    more, the further that weight stands out.
+    They are the more, the further that weight stands out.
     """
+    top = np.sort(weight)[-_UNSEEN_ROWS:]
+    return float(_UNSEEN_ROWS * top[-1] * (top[-1] / top[0]))
+
+
+def too_rare(
+    action: Array, weight: Array, actions: int, count: Array, offered: Array | float = 1.0
+) -> Array:
+    """The mask of the actions whose mean w is far below the share of rows that `offered` them."""
     total = np.bincount(action, count * weight, actions)
     error = np.sqrt(np.bincount(action, count * weight**2, actions))
-    top = np.sort(weight)[-_UNSEEN_ROWS:]
-    unseen = _UNSEEN_ROWS * top[-1] * (top[-1] / top[0])
-    found: Array = total + 5 * error + unseen < 0.9 * count.sum()
+    found: Array = total + 5 * error + unseen_weight(weight) < 0.9 * offered * count.sum()
     return found

@@ -10,7 +10,7 @@ from oplbench.datasets.arrays import Array, Features, as_features, read_only
 from oplbench.datasets.encoder import Encoder
 from oplbench.datasets.log import BanditLog
 from oplbench.datasets.logged import ActionName, LoggedData, Outcome
-from oplbench.datasets.preprocessing.splits import PARTS
+from oplbench.datasets.preprocessing.splits import PARTS, Splitting
 from oplbench.datasets.spaces.categorical import Categorical
 
 
@@ -24,7 +24,11 @@ def assemble(
     propensity: Array | None,
     kind: Literal["reward", "cost"],
     value: Array,
+    options: Splitting,
     group: Array | None = None,
+    weight: Array | None = None,
+    available: Array | None = None,
+    control: int | None = None,
 ) -> LoggedData:
     """The last step of every reader. Without `propensity`, it is estimated."""
     contexts, space = as_features(contexts), Categorical(len(action_names))
@@ -35,12 +39,13 @@ def assemble(
                 f"fewer than 2 {name} {'rows' if known.sum() < 2 else 'groups'} have a known "
                 f"{kind}; add some, or change `split`, `validation_share` or `test_share`"
             )
-    outcome = Outcome.fit(kind, value[part == 0])
+    # Under cross-fitting every row is a training row of some fold.
+    outcome = Outcome.fit(kind, value if options.folds else value[part == 0])
     estimated = propensity is None
     if propensity is None:
         from oplbench.datasets.preprocessing.propensities import cross_fitted
 
-        propensity = cross_fitted(contexts, action, space.size, part, group)
+        propensity = cross_fitted(contexts, action, space.size, part, group, weight)
 
     def log(index: int) -> BanditLog:
         rows = np.flatnonzero(part == index)
@@ -53,6 +58,8 @@ def assemble(
             log_propensity=np.log(propensity[rows]),
             cost=cost,
             max_cost=max(1.0, float(np.nanmax(cost))),
+            available=available,
+            action_names=tuple(action_names),
         )
 
     return LoggedData(
@@ -64,4 +71,8 @@ def assemble(
         encoder=encoder,
         group=None if group is None else read_only(group, np.int64),
         propensities_estimated=estimated,
+        weight=None if weight is None else read_only(weight, np.float64),
+        control=control,
+        folds=options.folds,
+        full_support=options.full_support,
     )

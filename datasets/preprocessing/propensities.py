@@ -21,7 +21,12 @@ _MAX_WEIGHTS = 5_000_000
 
 
 def cross_fitted(
-    contexts: Features, action: Array, actions: int, part: Array, group: Array | None
+    contexts: Features,
+    action: Array,
+    actions: int,
+    part: Array,
+    group: Array | None,
+    weight: Array | None = None,
 ) -> Array:
     """Each row's probability under logistic regressions that saw neither it nor a held-out row.
 
@@ -44,7 +49,8 @@ def cross_fitted(
         rows = training[fold != index][:most]
         if len(seen := np.unique(action[rows])) == 1:
             return int(seen[0])
-        return LogisticRegression(C=strength).fit(contexts[rows], action[rows])
+        shares = None if weight is None else weight[rows] / weight[rows].mean()
+        return LogisticRegression(C=strength).fit(contexts[rows], action[rows], shares)
 
     def predict(model: LogisticRegression | int, rows: Array) -> Array:
         chosen = []

@@ -1,13 +1,13 @@
 """Cutting a real log into training, validation and test rows, once for all seeds."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, field_validator, model_validator
 
 from oplbench.common.errors import UserError
 from oplbench.common.hashing import random_stream
-from oplbench.common.validation import Number, Section
+from oplbench.common.validation import Number, Section, Whole
 from oplbench.datasets.arrays import Array
 
 PARTS = ("training", "validation", "test")
@@ -18,10 +18,21 @@ _Share = Annotated[Number, Field(gt=0, lt=1)]
 class Splitting(Section):
     """The options that every reader of logs takes."""
 
+    control: str | None = None
+    """The action to judge policies against, in place of the logger."""
+    full_support: StrictBool | None = None
+    """Whether the logger could take every available action. Left out, the log has to tell."""
+    folds: Annotated[Whole, Field(ge=2, le=100)] | None = None
+    """Judge learning by cross-fitting over so many folds, and not on one part of test rows."""
     split: Literal["random", "time", "group"] | None = None
     """By time if the rows have times, else by group if they have groups, else random."""
     validation_share: _Share = 0.2
     test_share: _Share = 0.2
+
+    @field_validator("control", mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, bool | np.generic) else given
 
     @model_validator(mode="after")
     def _leave_training_rows(self) -> Self:
@@ -32,6 +43,11 @@ class Splitting(Section):
     def parts(self, rows: int, time: Array | None = None, group: Array | None = None) -> Array:
         """For each row, its part's index in `PARTS`. A split by group keeps each whole."""
         by = self.split or ("time" if time is not None else "random" if group is None else "group")
+        if by == "time" and self.folds:
+            raise UserError(
+                "`folds` would train on later rows to judge earlier ones; if that does no harm "
+                "here, set `split` to random or group"
+            )
         rng = random_stream(0, "log split")
         if by == "group":
             if group is None:

@@ -10,7 +10,7 @@ from pydantic import Field
 from oplbench.common.errors import UserError
 from oplbench.common.plugins.global_state import standard_state
 from oplbench.datasets.arrays import Array, Features, ImageShape
-from oplbench.datasets.encoder import Encoder, Origin, Unseen
+from oplbench.datasets.encoder import Encoder, Notices, Origin, Ranges
 from oplbench.datasets.files.options import Dialect
 from oplbench.datasets.pretrained.resnet import Resnet
 from oplbench.datasets.readers.log_arrays import MatrixEncoder
@@ -52,9 +52,9 @@ class PretrainedEncoder(Encoder):
                 features[start : start + step] = network.features(images, self.size).numpy()
         return features
 
-    def _read(self, source: Any, spelling: Dialect) -> tuple[Features, list[Unseen]]:
+    def _read(self, source: Any, spelling: Dialect, ranges: Ranges) -> tuple[Features, Notices]:
         pixels, _ = MatrixEncoder(width=prod(self.image_shape), sparse=False)._read(
-            source, spelling
+            source, spelling, ranges
         )
         if (network := Resnet(self.source)).sha256 != self.sha256:
             raise UserError(f"{self.source}: its weights are not those that the policy learned on")

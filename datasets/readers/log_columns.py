@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from oplbench.common.errors import UserError
+from oplbench.common.errors import UserError, listed, within
 from oplbench.datasets.arrays import Array
 from oplbench.datasets.files.options import Dialect, folded
 from oplbench.datasets.finding import Finding
+from oplbench.datasets.logged import ActionName, ColumnUse, GivenColumn
 from oplbench.datasets.preprocessing.scaling import is_far_from_zero
+from oplbench.datasets.readers import fixed_propensities
 from oplbench.datasets.standardisation import is_constant
 from oplbench.datasets.tabular import columns, json_cells
-from oplbench.datasets.tabular.action_names import Actions
+from oplbench.datasets.tabular.action_names import Actions, action_finder
+from oplbench.datasets.tabular.cells import Kind
 from oplbench.datasets.tabular.columns import Measurements, Names
+from oplbench.datasets.tabular.offers import read_offers
 from oplbench.datasets.tabular.repeated_ids import Ids, holds_ids, names_an_id, repeated_id
 from oplbench.datasets.tabular.selection import Selection
 from oplbench.datasets.tabular.sources import Header, open_tables
@@ -25,12 +29,12 @@ from oplbench.datasets.tabular.untyped import Untyped
 if TYPE_CHECKING:
     from oplbench.datasets.readers.log_table import LogTable
 
-_ROLES = ("action", "propensity", "reward", "cost", "time", "group")
+_ROLES = ("action", "propensity", "reward", "cost", "time", "group", "weight")
 
 
 def read_columns(entry: "LogTable") -> "LogColumns":
-    spelling = Dialect(**{key: getattr(entry, key) for key in Dialect.model_fields})
-    wanted = [*_roles(entry).values(), *(entry.features or [])]
+    spelling, roles = entry._dialect, _roles(entry, [])
+    wanted = [*roles.values(), *(x.name for x in entry._given), *(entry.features or [])]
     tables = open_tables(entry.path or entry.data, spelling, json_cells.with_holders(wanted))
     named = [*wanted, *entry.ignore, *entry.categorical, *entry.numeric]
     # One file may have as an object what another has as its JSON text.
@@ -43,8 +47,22 @@ def read_columns(entry: "LogTable") -> "LogColumns":
     return found
 
 
-def _roles(entry: "LogTable") -> dict[str, str]:
-    return {key: name for key in _ROLES if (name := getattr(entry, key)) is not None}
+def _roles(entry: "LogTable", tables: Sequence[Table]) -> dict[str, str]:
+    """Each role's column. A `propensity` that reads as a number is one, unless it is a column."""
+    roles = {key: name for key in _ROLES if isinstance(name := getattr(entry, key), str)}
+    name = roles.get("propensity", "")
+    if fixed_propensities.is_number(name) and not any(name in table.names for table in tables):
+        del roles["propensity"]
+    return roles
+
+
+def _type_of(column: columns.Column) -> str:
+    if isinstance(column, Names):
+        return f"category ({len(column.index):,})"
+    if not isinstance(column, columns.Numbers):
+        return "id"
+    kind = "date" if Kind.DATE in column.seen else "number"
+    return kind + ", with gaps" * bool(np.isnan(column.values).any())
 
 
 def _known(values: Array) -> Array:
@@ -62,16 +80,22 @@ class LogColumns:
         self.outcome = columns.Outcomes(
             entry.reward or entry.cost or "", spelling, gaps_are_zero=entry.missing_reward == "zero"
         )
-        self.propensity = (
-            columns.Propensities(entry.propensity, spelling) if entry.propensity else None
-        )
+        self._roles = _roles(entry, tables)
+        name = self._roles.get("propensity")
+        self._propensity = columns.Propensities(name, spelling) if name else None
+        self.weight = columns.Weights(entry.weight, spelling) if entry.weight else None
+        self._given = {
+            x: Actions(x.name) if x.holds == "action" else columns.Probabilities(x.name, spelling)
+            for x in entry._given
+        }
         self.time = columns.Times(entry.time, spelling, dates=True) if entry.time else None
         self.group = columns.Groups(entry.group) if entry.group else None
-        roles = self.action, self.propensity, self.outcome, self.time, self.group
-        self.roles = [column for column in roles if column]
+        roles = self.action, self._propensity, self.outcome, self.time, self.group, self.weight
+        self.roles = [column for column in (*roles, *self._given.values()) if column]
 
         selection = Selection(tables)
         taken, self._codes = self._taken(selection), selection.any(entry.categorical)
+        self._names, self._role_of = selection.names, taken
         self._features = self._feature_columns(selection, taken, spelling)
         self._ids = [] if entry.group else self._id_columns(selection, taken)
         read = [*self.roles, *self._features, *self._ids]
@@ -108,6 +132,61 @@ class LogColumns:
             if precise and not is_constant(_known(precise.values[training])):
                 self.features[index] = precise
 
+    def propensities(self, action: Array, names: Sequence[ActionName]) -> Array | None:
+        """None if they are to be estimated."""
+        if self._propensity or (given := self._entry.propensity) is None:
+            return self._propensity.values if self._propensity else None
+        with within("propensity"):
+            return fixed_propensities.of_rows(
+                given, action, names, exclusive=not self._entry.available
+            )
+
+    def offers(self, action: Array, names: Sequence[ActionName]) -> Array | None:
+        if (name := self._entry.available) is None:
+            return None
+        mask = read_offers(self.tables, name, names, "mend it, or list all actions under `actions`")
+        self._refuse_barred(mask, action, names, self.action.name)
+        return mask
+
+    def given_policies(
+        self, names: Sequence[ActionName], available: Array | None
+    ) -> dict[GivenColumn, Array]:
+        found, find = {}, action_finder(names)
+        for given, column in self._given.items():
+            found[given] = column.values
+            if isinstance(column, Actions):
+                for cell in column.first:
+                    if find(cell.text) is None:
+                        problem = "is not an action of the log" if cell.text else "is missing"
+                        raise cell.error(
+                            f"{problem}; the actions are {listed([*map(str, names)], 10)}"
+                        )
+                found[given] = np.array([find(cell.text) for cell in column.first])[column.values]
+                if available is not None:
+                    self._refuse_barred(available, found[given], names, column.name)
+        return found
+
+    def _refuse_barred(
+        self, available: Array, action: Array, names: Sequence[ActionName], column: str
+    ) -> None:
+        if not (allowed := available[np.arange(len(action)), action]).all():
+            row = int(allowed.argmin())
+            raise UserError(
+                f"{self.label}, row {row + 1:,}: {column!r} holds {names[action[row]]!r}, which "
+                f"{self._entry.available!r} does not list; mend one of them"
+            )
+
+    def uses(self) -> tuple[ColumnUse, ...]:
+        read = {folded(x.name): _type_of(x) for x in (*self.roles, *self.features)}
+        features, found = {column.name for column in self.features}, {}
+        for name in self._names:
+            roles = [*filter(None, [self._role_of.get(name)]), *["feature"] * (name in features)]
+            if roles == ["available"]:
+                found[self._entry.available or ""] = "list", "available"
+            else:
+                found[name] = read.get(folded(name), "not read"), ", ".join(roles) or "ignored"
+        return tuple(ColumnUse(name, *use) for name, use in found.items())
+
     def findings(self) -> Iterator[Finding]:
         name, values = self.outcome.name, self.outcome.values
         blank, word = int(np.isnan(values).sum()), "cost" if self._entry.cost else "reward"
@@ -135,9 +214,14 @@ class LogColumns:
     def _taken(self, selection: Selection) -> dict[str, str]:
         """The role of each column that has one."""
         taken: dict[str, str] = {}
-        for role, name in _roles(self._entry).items():
-            if (other := taken.setdefault(selection.one(name), role)) != role:
+        named = [(role, selection.one(name)) for role, name in self._roles.items()]
+        if self._entry.available is not None:
+            named += [("available", name) for name in selection.any([self._entry.available])]
+        for role, name in named:
+            if (other := taken.setdefault(name, role)) != role:
                 raise UserError(f"`{other}` and `{role}` are the same column, {name!r}")
+        for given in self._given:
+            taken.setdefault(selection.one(given.name), f"given {given.holds}")
         return taken
 
     def _feature_columns(
@@ -146,7 +230,7 @@ class LogColumns:
         entry = self._entry
         names = selection.features(entry.features, entry.ignore, taken)
         for name in sorted({*names} & taken.keys()):
-            if taken[name] not in ("time", "group"):
+            if taken[name] not in ("time", "group", "available", "given action"):
                 raise UserError(
                     f"`features` lists {name!r}, the {taken[name]}, which a policy "
                     "cannot know before it acts"

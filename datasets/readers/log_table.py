@@ -1,20 +1,21 @@
 """A log as a table: a row for each decision, with its action, propensity and outcome."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from oplbench.common.errors import UserError, within
 from oplbench.datasets.adapter import EditionAware, register_adapter
 from oplbench.datasets.arrays import Features
-from oplbench.datasets.encoder import Encoder
+from oplbench.datasets.encoder import Encoder, Ranges
 from oplbench.datasets.files.limits import MAX_LABELS
-from oplbench.datasets.files.options import Dialect, OneOrMore
-from oplbench.datasets.logged import LoggedData
+from oplbench.datasets.files.options import Dialect, OneOrMore, SpellingOptions
+from oplbench.datasets.logged import ActionName, GivenColumn, LoggedData
 from oplbench.datasets.preprocessing.assembly import assemble
 from oplbench.datasets.preprocessing.splits import Splitting, numbered_groups
+from oplbench.datasets.readers.fixed_propensities import checked_propensity
 from oplbench.datasets.tabular.encoder import TableEncoder
 from oplbench.datasets.tabular.paths import Paths
 
@@ -30,7 +31,8 @@ class LogTable(EditionAware, Splitting, Dialect):
     data: Any = Field(None, repr=False)
     """In place of `path`: a DataFrame, or an Open Bandit Pipeline feedback dictionary."""
     action: str
-    propensity: str | None = None
+    propensity: Annotated[Any, AfterValidator(checked_propensity)] = None
+    """A column, one number for all rows, or a number for each action."""
     estimate_propensities: bool = False
     reward: str | None = None
     cost: str | None = None
@@ -38,6 +40,10 @@ class LogTable(EditionAware, Splitting, Dialect):
     """What a blank reward or cost means. Unless this is set, it is unknown."""
     time: str | None = None
     group: str | None = None
+    weight: str | None = None
+    """If the log is a sample: the column of how many events each row stands for."""
+    available: str | None = None
+    """The column of the actions that each row allowed, as lists or joined by `|`."""
     features: OneOrMore[str] | None = None
     ignore: OneOrMore[str] = Field([])
     categorical: OneOrMore[str] = Field([])
@@ -46,6 +52,8 @@ class LogTable(EditionAware, Splitting, Dialect):
     """Features that are numbers, although some have leading zeros."""
     actions: Annotated[list[Any], Field(min_length=2, max_length=MAX_LABELS)] | None = None
     """All that could have been chosen, if some never were."""
+
+    _given: tuple[GivenColumn, ...] = PrivateAttr(default=())
 
     @model_validator(mode="before")
     @classmethod
@@ -80,9 +88,12 @@ class LogTable(EditionAware, Splitting, Dialect):
             )
         if (self.propensity is not None) == self.estimate_propensities:
             raise UserError(
-                "give either `propensity`, the column with the probability of each row's action, "
-                "or, if none was logged, `estimate_propensities: true`"
+                "give either `propensity`, the column with the probability of each row's action "
+                "(or an experiment's fixed one), or, if none was logged, "
+                "`estimate_propensities: true`"
             )
+        if self.estimate_propensities and self.available is not None:
+            raise UserError("propensities cannot be estimated with `available`; give `propensity`")
         if self.features is not None and self.ignore:
             raise UserError("give `features` or `ignore`, not both")
         if self.split == "group" and self.group is None:
@@ -92,6 +103,22 @@ class LogTable(EditionAware, Splitting, Dialect):
     def load(self) -> LoggedData:
         return self.read()
 
+    @property
+    def _dialect(self) -> Dialect:
+        return Dialect(**{key: getattr(self, key) for key in Dialect.model_fields})
+
+    def _also_reading(self, columns: Sequence[GivenColumn]) -> Self:
+        adapter = self.model_copy()
+        adapter._given = tuple(columns)
+        return adapter
+
+    def _rows(self) -> tuple[Any, SpellingOptions]:
+        """Opened here, since a log skips the rows of empty cells that `predict` would answer."""
+        from oplbench.datasets.tabular.sources import open_tables
+
+        spelling: Any = self._dialect.model_dump()
+        return open_tables(self.path or self.data, self._dialect, [self.action]), spelling
+
     def read(self, ready: tuple[Features, Encoder] | None = None) -> LoggedData:
         """`ready` are features to use as they are, in place of the table's."""
         # These import DuckDB and pandas, which workers never need.
@@ -100,7 +127,10 @@ class LogTable(EditionAware, Splitting, Dialect):
 
         found = read_columns(self)
         actions, names = numbered_actions(found.action, self.actions)
-        findings = tuple(found.findings())
+        findings, uses = tuple(found.findings()), found.uses()
+        propensity, available = found.propensities(actions, names), found.offers(actions, names)
+        given = found.given_policies(names, available)
+        ranges: Ranges = {}
         with within(found.label):
             groups = numbered_groups(found.group.values) if found.group else None
             part = self.parts(found.rows, found.time.values if found.time else None, groups)
@@ -108,9 +138,10 @@ class LogTable(EditionAware, Splitting, Dialect):
                 if self._has_later_defaults:
                     found.restore_precision(part == 0)
                 fitted = TableEncoder.fit(found.features, part == 0)
+                fitted = fitted.model_copy(update={"available": self.available})
                 ready = fitted.transform(found.features, found.rows), fitted
-            propensity = found.propensity.values if found.propensity else None
-            outcome = found.outcome.values
+                ranges = fitted.ranges(found.features, part == 0)
+            outcome, weight = found.outcome.values, found.weight.values if found.weight else None
             del found  # room for the logs
             data = assemble(
                 contexts=ready[0],
@@ -121,6 +152,19 @@ class LogTable(EditionAware, Splitting, Dialect):
                 propensity=propensity,
                 kind="reward" if self.cost is None else "cost",
                 value=outcome,
+                options=self,
                 group=groups,
+                weight=weight,
+                available=available,
+                control=control_among(names, self),
             )
-        return replace(data, findings=findings)
+        return replace(data, findings=findings, columns=uses, ranges=ranges, given=given)
+
+
+def control_among(actions: Sequence[ActionName], options: Splitting) -> int | None:
+    if options.control is None:
+        return None
+    from oplbench.datasets.tabular.action_names import number_of
+
+    with within("control"):
+        return number_of(options.control, actions)

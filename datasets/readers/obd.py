@@ -1,13 +1,14 @@
 """The Open Bandit Dataset: recommendations on the fashion site ZOZOTOWN."""
 
 from pathlib import Path
+from typing import Any
 
 from oplbench.common.errors import UserError
 from oplbench.common.validation import CampaignPath
 from oplbench.datasets.adapter import Adapter, register_adapter
 from oplbench.datasets.files.limits import MAX_LABELS
 from oplbench.datasets.files.opening import COMPRESSED
-from oplbench.datasets.files.options import Dialect, folded
+from oplbench.datasets.files.options import Dialect, SpellingOptions, folded
 from oplbench.datasets.logged import LoggedData
 from oplbench.datasets.preprocessing.splits import Splitting
 from oplbench.datasets.readers.log_table import LogTable
@@ -39,6 +40,12 @@ class OpenBandit(Adapter, Splitting):
     """A folder such as `bts/men`, or the log in it."""
 
     def load(self) -> LoggedData:
+        return self._as_table().load()
+
+    def _rows(self) -> tuple[Any, SpellingOptions]:
+        return self._as_table()._rows()
+
+    def _as_table(self) -> LogTable:
         from oplbench.datasets.tabular.sources import open_tables
 
         if self.split == "group":
@@ -60,7 +67,7 @@ class OpenBandit(Adapter, Splitting):
             "actions": _items(_find(log.parent, "item_context")),
         }
         splitting = {key: getattr(self, key) for key in Splitting.model_fields}
-        return LogTable.model_validate(_ROLES | options | splitting).load()
+        return LogTable.model_validate(_ROLES | options | splitting)
 
 
 def _find(folder: Path, *stems: str) -> Path | None:

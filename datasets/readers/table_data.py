@@ -10,7 +10,7 @@ from scipy import sparse
 
 from oplbench.common.errors import UserError
 from oplbench.datasets.arrays import Array, Features, as_features
-from oplbench.datasets.encoder import Encoder, Unseen
+from oplbench.datasets.encoder import Encoder, Notices, Ranges
 from oplbench.datasets.files.limits import MAX_LABELLED_COLUMNS
 from oplbench.datasets.files.options import Dialect, folded
 from oplbench.datasets.finding import Finding
@@ -120,7 +120,7 @@ class LabelledEncoder(TableEncoder, Encoder):
             return as_features(sparse.hstack([sparse.csr_array(table), encoded]))
         return as_features(np.hstack([table, encoded]))
 
-    def _read(self, source: Any, spelling: Dialect) -> tuple[Features, list[Unseen]]:
+    def _read(self, source: Any, spelling: Dialect, ranges: Ranges) -> tuple[Features, Notices]:
         from oplbench.datasets.readers.table_header import number_repeated_names
         from oplbench.datasets.tabular import json_cells, sources
 
@@ -132,7 +132,7 @@ class LabelledEncoder(TableEncoder, Encoder):
             tables = list(map(self._with_layout, tables))
         for table in tables:
             number_repeated_names(table)
-        return super()._read(tables, spelling)
+        return super()._read(tables, spelling, ranges)
 
     def _with_layout(self, table: "Table") -> "Table":
         """Unless they are named, the columns are the table's, with or without its label."""

@@ -1,7 +1,8 @@
 """Vowpal Wabbit's contextual-bandit logs."""
 
 from array import array
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -10,10 +11,11 @@ from oplbench.common.errors import UserError, within
 from oplbench.common.validation import Whole
 from oplbench.datasets.adapter import EditionAware, register_adapter
 from oplbench.datasets.files.limits import MAX_LABELS
-from oplbench.datasets.files.options import Encoded
+from oplbench.datasets.files.options import Encoded, SpellingOptions
 from oplbench.datasets.logged import LoggedData
 from oplbench.datasets.preprocessing.assembly import assemble
 from oplbench.datasets.preprocessing.splits import Splitting
+from oplbench.datasets.readers.log_table import control_among
 from oplbench.datasets.readers.vw_encoder import FeatureRows, VwEncoder
 from oplbench.datasets.readers.vw_file import (
     OWN_CANDIDATES,
@@ -60,8 +62,9 @@ class VowpalWabbit(EditionAware, Splitting, Encoded):
             part = self.parts(len(action))
             encoder = VwEncoder.fit(rows, part == 0)
             contexts = encoder.transform(rows)
+            ranges = encoder.ranges(rows, part == 0)
             del rows  # room for the logs
-            return assemble(
+            data = assemble(
                 contexts=contexts,
                 encoder=encoder,
                 part=part,
@@ -70,7 +73,13 @@ class VowpalWabbit(EditionAware, Splitting, Encoded):
                 propensity=np.asarray(propensity),
                 kind="cost",
                 value=np.asarray(cost),
+                options=self,
+                control=control_among(names, self),
             )
+        return replace(data, ranges=ranges)
+
+    def _rows(self) -> tuple[Any, SpellingOptions]:
+        return self.path, {"encoding": self.encoding}
 
 
 class _ActionSet:

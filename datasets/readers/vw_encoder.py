@@ -7,12 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 from pydantic import model_validator
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csc_array, csr_array, vstack
 
 from oplbench.common.errors import UserError, listed
 from oplbench.common.validation import Number
 from oplbench.datasets.arrays import Array, Features, as_features, frozen_rows
-from oplbench.datasets.encoder import Encoder, Origin, Unseen
+from oplbench.datasets.encoder import (
+    Encoder,
+    Notices,
+    Origin,
+    Ranges,
+    Unseen,
+    at_most_and_above,
+    outside,
+)
 from oplbench.datasets.files.limits import MAX_FEATURES
 from oplbench.datasets.files.options import Dialect
 from oplbench.datasets.preprocessing.scaling import (
@@ -121,10 +129,29 @@ class VwEncoder(Encoder):
         others = [name for name in self.identifiers if name not in self.names]
         return [*used, *(Origin(name, 0, 0, identifies=True) for name in others)]
 
-    def _read(self, source: Any, spelling: Dialect) -> tuple[Features, list[Unseen]]:
+    def _read(self, source: Any, spelling: Dialect, ranges: Ranges) -> tuple[Features, Notices]:
         rows = FeatureRows(precise=self.precise)
         _each_line(source, spelling, lambda line: rows.add(read_features(line)))
-        return self.transform(rows), self._unseen(rows)
+        table = rows.matrix().tocsc()
+        far = [
+            found
+            for name in rows.index
+            if name in ranges
+            for found in outside(name, _written(table, rows.index[name]), ranges)
+        ]
+        return self.transform(rows), [*self._unseen(rows), *far]
+
+    def ranges(self, rows: FeatureRows, training: Array) -> Ranges:
+        """Of the features that have several values where they are written."""
+        table, found = rows.matrix()[training].tocsc(), {}
+        for name in self.names:
+            if np.ptp(values := _written(table, rows.index[name])):
+                found[name] = [float(values.min()), float(values.max())]
+        return found
+
+    def _sides(self, feature: int, threshold: float) -> tuple[str, str]:
+        limit = self.centres[feature] + threshold * self.scales[feature]
+        return at_most_and_above(self.names[feature], f"{limit:.6g}")
 
     def _allowed(self, source: Any, spelling: Dialect, actions: Sequence[object]) -> csr_array:
         column = {action: index for index, action in enumerate(actions)}
@@ -182,6 +209,11 @@ class VwEncoder(Encoder):
         if dense is None:
             return frozen_rows(vstack(blocks, format="csr"))
         return as_features(dense)
+
+
+def _written(table: csc_array, column: int) -> Array:
+    values: Array = table.data[table.indptr[column] : table.indptr[column + 1]]
+    return values
 
 
 def _each_line(source: Any, spelling: Dialect, take: Callable[[str], None]) -> None:

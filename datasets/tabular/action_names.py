@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from oplbench.common.errors import UserError, listed
+from oplbench.common.errors import UserError, listed, unknown
 from oplbench.datasets.arrays import Array
 from oplbench.datasets.files.limits import MAX_LABELS
 from oplbench.datasets.logged import ActionName
@@ -84,6 +84,30 @@ def numbered_actions(
         np.array([number[name] for name in logged], np.int16)[column.values],
         [_number(name) if exact else name for name in names],
     )
+
+
+def action_finder(actions: Sequence[ActionName]) -> Callable[[object], int | None]:
+    """An action's number from its name as written elsewhere, such as `hat` for `Hat`."""
+
+    def loosely(name: str) -> ActionName:
+        if _NUMBER.fullmatch(name) and "," not in name:
+            return _number(name)
+        return as_name(name).casefold() if len(name) > 1 else name
+
+    exact = {str(name): number for number, name in enumerate(actions)}
+    loose = {loosely(name): number for name, number in exact.items()}
+
+    def find(given: object) -> int | None:
+        name = _as_written(str(given))
+        return exact.get(name, loose.get(loosely(name)))
+
+    return find
+
+
+def number_of(name: object, actions: Sequence[ActionName]) -> int:
+    if (number := action_finder(actions)(name)) is None:
+        raise unknown("action", str(name), map(str, actions))
+    return number
 
 
 def _number(name: str) -> int | float:

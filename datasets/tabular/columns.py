@@ -108,10 +108,31 @@ class Numbers(Column):
         self._append(values)
 
 
+def _as_printed(batch: Batch, values: Array) -> Array:
+    """Single precision's 0.1, as CSV would say it."""
+    is_single = batch.cells.type == pa.float32()
+    return read_numbers(as_text(batch.cells), Dialect())[0] if is_single else values
+
+
+class Probabilities(Numbers):
+    def _keep(self, batch: Batch, values: Array) -> None:
+        values = _as_printed(batch, values)
+        batch.refuse(np.isnan(values), "is missing; every row needs the policy's probability")
+        batch.refuse((values < 0) | (values > 1), "is not a probability from 0 to 1; mend it")
+        self._append(values)
+
+
+class Weights(Numbers):
+    def _keep(self, batch: Batch, values: Array) -> None:
+        values = _as_printed(batch, values)
+        batch.refuse(np.isnan(values), "is missing; every row needs its weight")
+        batch.refuse(values <= 0, "is not above 0; a weight is how many events the row stands for")
+        self._append(values)
+
+
 class Propensities(Numbers):
     def _keep(self, batch: Batch, values: Array) -> None:
-        if batch.cells.type == pa.float32():
-            values = read_numbers(as_text(batch.cells), Dialect())[0]  # 0.1, as CSV would say
+        values = _as_printed(batch, values)
         if (bad := ~((values > 0) & (values <= 1))).any():
             missing = np.isnan(values[bad.argmax()])
             batch.refuse(
@@ -129,8 +150,7 @@ class Outcomes(Numbers):
         self._gaps_are_zero = gaps_are_zero
 
     def _keep(self, batch: Batch, values: Array) -> None:
-        if batch.cells.type == pa.float32():
-            values = read_numbers(as_text(batch.cells), Dialect())[0]
+        values = _as_printed(batch, values)
         if self._gaps_are_zero:
             values = np.nan_to_num(values)
         if np.isnan(values).any() and not pa.types.is_floating(batch.cells.type):

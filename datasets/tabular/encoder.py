@@ -1,6 +1,7 @@
 """The features of a table: numbers scaled, and categories as zeros and ones."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -10,7 +11,16 @@ from scipy import sparse
 from oplbench.common.errors import UserError
 from oplbench.common.validation import Number, Section, Whole
 from oplbench.datasets.arrays import Array, Features, as_features, frozen_rows
-from oplbench.datasets.encoder import Encoder, Origin, Unseen
+from oplbench.datasets.encoder import (
+    Encoder,
+    Notices,
+    Origin,
+    Ranges,
+    Unseen,
+    at_most_and_above,
+    outside,
+    range_of,
+)
 from oplbench.datasets.files.limits import MAX_FEATURES
 from oplbench.datasets.files.options import Dialect, folded, natural
 from oplbench.datasets.preprocessing.scaling import (
@@ -46,6 +56,15 @@ class Numeric(Section):
     def width(self) -> int:
         return (self.scale > 0) + self.gaps
 
+    def sides(self, feature: int, threshold: float) -> tuple[str, str]:
+        if feature or not self.scale:
+            return f"{self.name} is not blank", f"{self.name} is blank"
+        limit = self.centre + threshold * self.scale
+        low, high = at_most_and_above(self.name, as_written(limit, is_date=self.dates))
+        if not self.gaps:
+            return low, high
+        return (f"{low} or blank", high) if threshold >= 0 else (low, f"{high} or blank")
+
 
 class Category(Section):
     """A feature for each level. Any other value has none."""
@@ -64,9 +83,17 @@ class Category(Section):
     def gaps(self) -> bool:
         return "" in self.levels
 
+    def sides(self, feature: int, threshold: float) -> tuple[str, str]:
+        level = repr(self.levels[feature]) if self.levels[feature] else "blank"
+        return f"{self.name} is not {level}", f"{self.name} is {level}"
+
     def level(self, name: str) -> str:
         """A code gets back the leading zeros that a spreadsheet or pandas took from it."""
         return name.zfill(self.digits) if name.isdecimal() else name
+
+
+def as_written(number: float, *, is_date: bool) -> str:
+    return f"{datetime.fromtimestamp(number, UTC):%Y-%m-%d %H:%M}" if is_date else f"{number:.6g}"
 
 
 class TableEncoder(Encoder):
@@ -74,6 +101,8 @@ class TableEncoder(Encoder):
 
     columns: tuple[Numeric | Category, ...]
     sparse: bool
+    available: str | None = None
+    """The column that lists the actions which each row allows."""
 
     @classmethod
     def fit(cls, columns: Sequence["Measurements | Names"], training: Array) -> "TableEncoder":
@@ -102,6 +131,30 @@ class TableEncoder(Encoder):
             for column, stop in zip(self.columns, stops, strict=True)
         ]
 
+    def ranges(self, columns: Sequence["Measurements | Names"], training: Array) -> Ranges:
+        used = {x.name for x in self.columns if isinstance(x, Numeric) and x.scale}
+        return {x.name: range_of(x.values[training]) for x in columns if x.name in used}
+
+    @property
+    def _lists_actions(self) -> bool:
+        return self.available is not None
+
+    def _sides(self, feature: int, threshold: float) -> tuple[str, str]:
+        places = zip(self.columns, self.origins(), strict=True)
+        column, origin = next((x, y) for x, y in places if y.start <= feature < y.stop)
+        return column.sides(feature - origin.start, threshold)
+
+    def _allowed(
+        self, source: Any, spelling: Dialect, actions: Sequence[Any]
+    ) -> sparse.csr_array | None:
+        from oplbench.datasets.tabular import offers, sources
+
+        if self.available is None:
+            return None
+        tables = sources.open_tables(source, spelling, [self.available], empty_rows=True)
+        mend = "remove it, or train on a log that has it"
+        return sparse.csr_array(offers.read_offers(tables, self.available, actions, mend))
+
     def identity(self) -> object:
         # `digits` changes no feature of the log itself, and the features show what `precise` does.
         return [
@@ -109,7 +162,7 @@ class TableEncoder(Encoder):
             for column in self.columns
         ]
 
-    def _read(self, source: Any, spelling: Dialect) -> tuple[Features, list[Unseen]]:
+    def _read(self, source: Any, spelling: Dialect, ranges: Ranges) -> tuple[Features, Notices]:
         from oplbench.datasets.tabular import cells, columns, json_cells, sources
 
         used = [column for column in self.columns if column.width]
@@ -127,16 +180,17 @@ class TableEncoder(Encoder):
         )
         rows = columns.fill(tables, read)
         columns.check_decimal_marks(read)
-        unseen: list[Unseen] = []
+        notices: Notices = []
         for column, found in zip(used, read, strict=True):
             if isinstance(column, Category) and isinstance(found, columns.Names):
-                unseen += _unseen(column, found)
+                notices += _unseen(column, found)
             if isinstance(column, Numeric) and isinstance(found, columns.Measurements):
                 for kind, cell in found.seen.items():
                     if kind and (kind == cells.Kind.DATE) != column.dates:
                         wanted = "a date" if column.dates else "a number"
                         raise cell.error(f"is not {wanted}, as this column of the log was")
-        return self.transform(read, rows), unseen
+                notices += outside(column.name, found.values, ranges, is_date=column.dates)
+        return self.transform(read, rows), notices
 
     def transform(self, columns: Sequence["Measurements | Names"], rows: int) -> Features:
         """The features of columns that have been read."""

@@ -13,6 +13,7 @@ from oplbench.algorithms.training.trainers import trainer_of
 from oplbench.analysis.choices import in_words
 from oplbench.analysis.chosen import Results
 from oplbench.analysis.lake.reader import CampaignView, Lake, LakeLike
+from oplbench.analysis.lake.schema import ACTION, CONTROL
 from oplbench.analysis.lake.swept_settings import public_name
 from oplbench.analysis.scope import Filters, Scope
 from oplbench.analysis.selection import rule_named
@@ -36,11 +37,13 @@ def export(
     where: Filters | None = None,
     lake: LakeLike = "lake",
     overwrite: bool = False,
+    floor: float = 0,
 ) -> SavedPolicy:
     """Write one cell's policy into `out`: that of the seed with the best validation score.
 
-    Its `origin` has the verdict against the logger. On converted data its pack is trained again.
-    Nothing is written to the lake.
+    Its `origin` has the verdict against the logger or the control. With a `floor`, every allowed
+    action has at least that probability. On converted data its pack is trained again. Nothing is
+    written to the lake.
     """
     view, folder = CampaignView(Lake(lake), campaign), Path(out).expanduser()
     named = {"dataset": dataset, "algorithm": algorithm}
@@ -52,6 +55,7 @@ def export(
         chosen = _chosen(view, cell)
         content = view.files.policy(chosen["key"]) or _recovered(view, place["dataset"], chosen)
         policy = SavedPolicy._restored(*storage.from_bytes(content))
+    policy = policy._with_floor(floor)
     policy.origin = {
         "campaign": campaign,
         "dataset": place["dataset"],
@@ -67,20 +71,24 @@ def export(
         "trial": chosen["key"],
         "epoch": int(chosen["epoch"]),
         "score": chosen["score"],
-        **verdict_on(scope, chosen["seed"]),
+        **verdict_on(scope, cell, chosen["seed"], policy),
+        **policy.origin,
     }
     if view.chooses[cell]:
         policy.origin["chose"] = in_words(chosen["method"], policy.origin["settings"].get("model"))
     storage.write(folder, *policy._saved())
     for message in policy.origin["warnings"]:
         _LOG.warning("%s: %s", place["dataset"], message)
-    for message in cautions(policy.origin):
+    for message in cautions(policy.origin, floor):
         _LOG.warning(message)
     return policy
 
 
 def _only_cell(scope: Scope) -> int:
     cells = scope.cells
+    # The rows of single actions are there to compare with, and are exported only by name.
+    if not (is_action := scope.view.cells["role"][cells.index].isin([ACTION, CONTROL])).all():
+        cells = cells[~is_action]
     for axis in scope.axes:
         if len(values := cells[axis].unique()) > 1:
             name = public_name(axis)

@@ -44,6 +44,7 @@ def describe_cell(cell: Cell, studies: Sequence[Study]) -> dict[str, Any]:
         "options": json.dumps(cell.options) if cell.options else None,
         "uses": list(cell.uses),
         "chooses": bool(cell.choices),
+        "role": cell.role,
         "shared": _shared_settings(cell),
         "studies": [{"study": s.key, "seed": s.seed, "trials": s.size} for s in studies],
     }
@@ -115,6 +116,7 @@ def store(
         "rungs": _rungs(studies.values()),
         "evaluators": evaluators if any(evaluators) else None,
         "warnings": _warnings(studies),
+        "logs": _logs(studies),
         "references": _references(studies),
         "estimators": _estimators(studies),
         "equal_versions": _equal_versions(studies),
@@ -201,6 +203,11 @@ def _warnings(cells: Collection[Cell]) -> list[dict[str, str]] | None:
     return [
         {"dataset": name, "check": check, "message": text} for name, check, text in found
     ] or None
+
+
+def _logs(cells: Collection[Cell]) -> list[dict[str, Any]] | None:
+    found = {source_name(cell.dataset, cell.options): cell.task.about_log for cell in cells}
+    return [{"dataset": name, **about} for name, about in found.items() if about] or None
 
 
 def _references(cells: Collection[Cell]) -> list[dict[str, str]]:

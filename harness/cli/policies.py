@@ -3,6 +3,7 @@
 import re
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,6 +35,45 @@ def inspect(
     typer.echo("\n\n".join(f"{name}\n{'-' * len(name)}\n{own}" for name, own in found.items()))
 
 
+_Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="As for `log-table`.")]
+
+
+@verbs.command()
+def judge(
+    log: Annotated[Path, typer.Argument(help="A log that `log-table` can read.")],
+    action: Annotated[str, typer.Option(metavar="COLUMN", help="The action that was taken.")],
+    propensity: Annotated[str, typer.Option(help="Its probability: a column, or one number.")],
+    reward: _Column = None,
+    cost: _Column = None,
+    given_action: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The action of the policy to judge.")
+    ] = None,
+    given_probability: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Or its probability of the logged action.")
+    ] = None,
+    policy: Annotated[Path | None, typer.Option(help="Or a folder that `export` wrote.")] = None,
+    control: Annotated[
+        str | None, typer.Option(help="An action to judge it against.", show_default="the logger")
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any other option of `log-table`."),
+    ] = None,
+) -> None:
+    """Estimate a policy that you already have on a whole log. Nothing is trained or stored."""
+    from oplbench.harness.campaign.source import parse_assignments
+
+    named = {"action": action, "propensity": propensity, "reward": reward, "cost": cost}
+    table = oplbench.judge(
+        log,
+        given_action=given_action,
+        given_probability=given_probability,
+        policy=policy,
+        **{**named, "control": control, **parse_assignments(changes or [])},
+    )
+    typer.echo(table.to_text(), nl=False)
+
+
 @verbs.command()
 def export(
     name: options.Name,
@@ -48,6 +88,9 @@ def export(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a policy that the folder holds.")
     ] = False,
+    floor: Annotated[
+        float, typer.Option(help="Each action's least probability, so the next log explores.")
+    ] = 0,
 ) -> None:
     """Save a method's chosen policy as safetensors and JSON, and say if it beats the logger."""
     from oplbench.harness.api.export_verdict import verdict_lines
@@ -60,6 +103,7 @@ def export(
         where=options.filters(where, "--where"),
         lake=lake,
         overwrite=overwrite,
+        floor=floor,
     )
     origin = policy.origin
     typer.echo(
@@ -69,6 +113,8 @@ def export(
     if chose := origin.get("chose"):
         typer.echo(f"It chose {chose}.")
     typer.echo("\n".join(verdict_lines(origin)))
+    with suppress(oplbench.UserError):  # most policies have no rules
+        typer.echo("\n  ".join(["Its rules:", *policy.rules()]))
     if origin["labelled"] and policy._encoder.format == "matrix":
         typer.echo(
             "It reads the features as the columns x0, x1 and so on, and gives each class or label "
@@ -86,6 +132,7 @@ def predict(
     seed: Annotated[
         int | None, typer.Option(help="For --sample.", show_default="new draws each time")
     ] = None,
+    top: Annotated[int, typer.Option(help="Rank so many actions for each row.")] = 1,
     encoding: Annotated[
         str | None, typer.Option(help="Such as cp1252 or utf-16.", show_default="UTF-8")
     ] = None,
@@ -110,17 +157,16 @@ def predict(
     ] = False,
 ) -> None:
     """Print CSV with an action and its probability for each row of a file."""
-    from oplbench.algorithms.saved.policy import UnseenCategoryWarning
+    from oplbench.algorithms.saved.policy import SavedPolicy
 
+    loaded = SavedPolicy.load(policy)
     try:
-        with warnings.catch_warnings(
-            record=True, action="always", category=UnseenCategoryWarning
-        ) as caught:
-            chosen = oplbench.predict(
-                policy,
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            chosen = loaded.predict(
                 rows,
                 sample=sample,
                 seed=seed,
+                top=top,
                 encoding=encoding,
                 delimiter=delimiter,
                 decimal=decimal,
@@ -133,6 +179,8 @@ def predict(
         raise oplbench.UserError(flagged) from None
     for warning in caught:
         typer.echo(f"warning: {warning.message}", err=True)
+    if loaded.floor and not sample:
+        typer.echo("warning: this policy's floor explores only with --sample.", err=True)
     _print_choices(chosen, spreadsheet=spreadsheet)
 
 
@@ -140,10 +188,13 @@ def _print_choices(chosen: "pd.DataFrame", *, spreadsheet: bool) -> None:
     """The next log needs the exact names, so they are altered only on request."""
     from oplbench.analysis.render.text import as_csv, looks_like_formula
 
-    names = [" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in chosen["action"]]
-    printed = chosen.assign(action=names)
+    def written(action: object) -> str:
+        return " ".join(map(str, action)) if isinstance(action, tuple) else str(action)
+
+    actions = chosen.filter(like="action")
+    printed = chosen.assign(**{x: actions[x].map(written, "ignore") for x in actions.columns})
     # An action that is a number, such as -1, is no formula.
-    formulas = sorted(filter(looks_like_formula, set(chosen["action"])))
+    formulas = sorted(filter(looks_like_formula, set(actions.to_numpy().ravel())))
     if formulas and spreadsheet:
         sys.stdout.write(as_csv(printed))
         return

@@ -5,7 +5,6 @@ The lake keeps what they return, so that a table needs none of their code.
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import product
 from numbers import Real
 
 import numpy as np
@@ -13,7 +12,8 @@ import numpy as np
 from oplbench.analysis.chosen import Results
 from oplbench.analysis.estimators import estimators_in
 from oplbench.analysis.lake.reader import CampaignView
-from oplbench.analysis.ope.stored import Mixture, StoredLog
+from oplbench.analysis.ope.stored import StoredLog
+from oplbench.analysis.ope.values import LogValues, evaluated_logs
 from oplbench.analysis.selection import rule_named
 from oplbench.common.errors import UserError, within
 from oplbench.common.estimators.base import Array, Estimate, Estimator, LoggedSample, TargetPolicy
@@ -31,7 +31,7 @@ def store_estimates(view: CampaignView, estimators: Mapping[str, type[Estimator]
     if not estimators:
         return
     records = estimators_in(view)
-    for log, policy in _chosen_policies(view):
+    for policy, log in _chosen_policies(view):
         for name, estimator in estimators.items():
             if not log.has_estimate(records[name], policy):
                 with within(f"every trial is stored, but the estimator {name!r} failed"):
@@ -43,7 +43,7 @@ def checked_estimate(
     estimator: type[Estimator], log: LoggedSample, policy: TargetPolicy, seed: int = 0
 ) -> Estimate:
     """It gets copies, so that nothing it does to them reaches another estimator."""
-    arrays = ("propensity", "outcome", "modelled", "cluster")
+    arrays = ("propensity", "outcome", "modelled", "cluster", "row_weight")
     own_log = replace(log, **{name: getattr(log, name).copy() for name in arrays})
     with running(estimator), seeded(seed):
         found: object = estimator().estimate(own_log, TargetPolicy(*map(np.copy, policy)))
@@ -71,17 +71,7 @@ def _column(name: str, values: object, rows: int) -> Array:
     return values.astype(float)
 
 
-def _chosen_policies(view: CampaignView) -> Iterator[tuple[StoredLog, TargetPolicy]]:
-    """All that a table can show: each seed's and their mixture, sampled and greedy."""
+def _chosen_policies(view: CampaignView) -> Iterator[tuple[TargetPolicy, StoredLog]]:
     results = Results(view, rule_named(view, "default"), [])
-    fitted = view.cells[view.cells["evaluator"].isin(view.files.keys_in("evaluators"))]
-    for evaluator, cells in fitted.groupby("evaluator"):
-        log = StoredLog(view.files, str(evaluator))
-        for cell, greedy in product(cells.index, (False, True)):
-            mixture = Mixture(log.logger)
-            for each in log.seeds(results, cell, greedy=greedy):
-                mixture.add(each.policy)
-                if each.policy:
-                    yield log, each.policy
-            if mixed := mixture.policy:
-                yield log, mixed
+    for name in evaluated_logs(view):
+        yield from LogValues(results, name).all_policies()

@@ -99,7 +99,7 @@ class PackJob(Job):
             kept = []
             for number, trial in self._to_keep(results).items():
                 history, member = places[number]
-                chosen = Chosen(trial.key, cell.method, history.chosen(), member)
+                chosen = Chosen(trial.key, trial.seed, cell.method, history.chosen(), member)
                 kept.append(snapshot(chosen, cell.task, self.artifacts[trial.seed], device))
                 after_epoch()
         seconds = checkpointer.seconds / len(self.trials)

@@ -11,6 +11,7 @@ from oplbench.algorithms.base import ALGORITHMS, Algorithm, Privilege
 from oplbench.algorithms.models.registry import Model
 from oplbench.algorithms.settings.search_space import SearchSpace
 from oplbench.algorithms.training.trainers import trainer_of
+from oplbench.analysis.lake.schema import DEFAULT
 from oplbench.common.editions import FIRST_DEFAULTS
 from oplbench.common.errors import UserError, unknown, within
 from oplbench.common.hashing import digest
@@ -24,7 +25,8 @@ from oplbench.harness.campaign.options import Configured, configured
 from oplbench.harness.campaign.schema import Campaign, DatasetEntry, Resources
 from oplbench.harness.search.learners import Learner, Search, Searches, swept_in
 from oplbench.harness.search.versions import Version
-from oplbench.harness.tasks.base import Task
+from oplbench.harness.tasks.base import Entry, Task
+from oplbench.harness.tasks.given import columns_in
 from oplbench.harness.tasks.logger_entries import logging_policies
 from oplbench.harness.tasks.making import tasks_on
 from oplbench.harness.tasks.measures import measures_of
@@ -73,6 +75,8 @@ class Cell:
     """Of one such choice, the version of the search that makes it."""
     closes_ranks: bool = False
     """Whether its packs drop members that are out of patience, which changes their rounding."""
+    role: str | None = None
+    """On a real log, what it is to the table, if not a learner."""
 
     @cached_property
     def candidates(self) -> list["Cell"]:
@@ -149,24 +153,29 @@ def resolve(campaign: Campaign) -> list[Cell]:
         for dataset, readers in zip(campaign.datasets, adapters, strict=True):
             resources = campaign.resources.overridden_by(dataset.resources)
             for options, adapter, task in _tasks(campaign, dataset, readers):
-                for entry, method in zip(campaign.algorithms, methods, strict=True):
-                    own_resources = resources.overridden_by(entry.resources)
-                    with within(f"algorithm {entry.name!r}"):
-                        for search in searches.on(task, method, entry.options):
+                listed = [
+                    Entry(entry.name, method, entry.options, entry.resources, task)
+                    for entry, method in zip(campaign.algorithms, methods, strict=True)
+                ]
+                for own in task.entries(listed, campaign, adapter):
+                    own_resources = resources.overridden_by(own.resources)
+                    with within(f"algorithm {own.name!r}"):
+                        for search in searches.on(own.task, own.method, own.options):
                             cell = Cell(
                                 dataset=dataset.label,
-                                algorithm=entry.name,
-                                task=_as_scored(task, search, campaign.defaults),
+                                algorithm=own.name,
+                                task=_as_scored(own.task, search, campaign),
                                 **search.learner._asdict(),
                                 swept=search.swept,
                                 options=options,
                                 resources=own_resources,
                                 logger_resources=resources,
                                 gpu_share=own_resources.gpu,
-                                works=(reference(method), reference(type(adapter))),
+                                works=(reference(own.method), reference(type(adapter))),
                                 edition=campaign.defaults,
                                 choices=search.choices,
                                 closes_ranks=campaign.search.prune and _has_patience(search),
+                                role=own.role,
                             )
                             cells.append(cell)
         for entry, method in zip(campaign.algorithms, methods, strict=True):
@@ -185,10 +194,14 @@ def _has_patience(search: Search) -> bool:
     )
 
 
-def _as_scored(task: Task, search: Search, edition: int) -> Task:
+def _as_scored(task: Task, search: Search, campaign: Campaign) -> Task:
+    is_later = campaign.defaults != FIRST_DEFAULTS
     if search.choices:
-        return replace(task, measures=replace(task.measures, favours_logger=True))
-    if "labels" in search.learner.uses and edition != FIRST_DEFAULTS:
+        favours = {"favours_logger": True, "favours_constant": task.kind.real_log}
+        return replace(task, measures=replace(task.measures, **favours))
+    if task.kind.real_log and is_later and campaign.search.rule == DEFAULT:
+        return replace(task, measures=replace(task.measures, favours_constant=True))
+    if "labels" in search.learner.uses and is_later:
         # A skyline has the labels anyway.
         return replace(task, measures=replace(task.measures, by_labels=True))
     return task
@@ -232,12 +245,12 @@ def _tasks(
     campaign: Campaign, entry: DatasetEntry, adapters: Sequence[Configured[Adapter]]
 ) -> list[tuple[dict[str, Any], Adapter, Task]]:
     """Each with its swept options, and the adapter that read its data."""
-    found = []
+    found, given = [], columns_in(campaign)
     for swept, adapter in adapters:
         place = "".join(f", {name} {value_text(value)}" for name, value in swept.items())
         with within(f"data set {entry.name!r}{place}"):
             with discovery.running(type(adapter)):
-                data = adapter._under_defaults(campaign.defaults).load()
+                data = adapter._under_defaults(campaign.defaults)._also_reading(given).load()
             options = {f"dataset.{name}": value for name, value in swept.items()}
             found += [({**options, **x.swept}, adapter, x) for x in tasks_on(campaign, entry, data)]
     return found

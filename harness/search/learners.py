@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from oplbench.algorithms.base import ALGORITHMS, Algorithm, Privilege
 from oplbench.algorithms.gradient import GradientAlgorithm
 from oplbench.algorithms.methods.auto import Auto
-from oplbench.algorithms.methods.baselines import Logger
+from oplbench.algorithms.methods.baselines import Given, Logger
 from oplbench.algorithms.models.registry import Model, model_named
 from oplbench.algorithms.settings.declarations import Range
 from oplbench.algorithms.settings.search_space import (
@@ -101,9 +101,15 @@ class Searches:
         self, task: Task, auto: type[Auto], given: Mapping[str, Any]
     ) -> tuple[Learner, tuple[Learner, ...]]:
         listed = []
-        for method, own in _candidates(auto, given):
+        for method, own in _candidates(auto, given, task.kind.real_log):
             with within(method.name):
                 listed += [search.learner for search in self.on(task, method, own)]
+        for learner in listed:
+            if "labels" in learner.uses:
+                with within("methods"):
+                    raise UserError(
+                        f"{learner.method.name} is trained on labels, which auto never sees"
+                    )
         able = [learner for learner in listed if not learner.skipped]
         code, uses = self._version_of(auto), tuple(dict.fromkeys(u for x in able for u in x.uses))
         searched = {
@@ -130,7 +136,7 @@ def swept_in(method: type[Algorithm], given: Mapping[str, Any]) -> dict[str, lis
 
 
 def _candidates(
-    auto: type[Auto], given: Mapping[str, Any]
+    auto: type[Auto], given: Mapping[str, Any], real_log: bool
 ) -> Iterator[tuple[type[Algorithm], dict[str, Any]]]:
     """Each method on each model, with those of the given settings that it has."""
     if "model" in given and "models" in given:
@@ -138,7 +144,7 @@ def _candidates(
     with within("models"):
         models = [*map(model_named, auto.models.parse(given.get("models", auto.models.default)))]
     passed_on = given.keys() - auto.settings().keys()
-    for method in _methods_of(auto, given):
+    for method in _methods_of(auto, given, real_log):
         own = {name: given[name] for name in method.settings() if name in passed_on}
         if "model" in own or not issubclass(method, GradientAlgorithm):
             yield method, own
@@ -146,15 +152,18 @@ def _candidates(
             yield from ((method, {**own, "model": str(model)}) for model in models)
 
 
-def _methods_of(auto: type[Auto], given: Mapping[str, Any]) -> list[type[Algorithm]]:
+def _methods_of(
+    auto: type[Auto], given: Mapping[str, Any], real_log: bool = True
+) -> list[type[Algorithm]]:
+    """By default a real log has all those of labelled data, and more."""
+    usual = auto.methods.under({"real_log": real_log}) or auto.methods
     with within("methods"):
-        names = auto.methods.parse(given.get("methods", auto.methods.default))
-        methods = [ALGORITHMS[name] for name in names]
+        methods = [ALGORITHMS[x] for x in auto.methods.parse(given.get("methods", usual.default))]
         for method in methods:
             if method in (auto, Logger):
                 raise UserError(f"leave out {method.name}, which is always a part of auto")
-            if "labels" in method.uses:
-                raise UserError(f"{method.name} is trained on labels, which auto never sees")
+            if method is Given:
+                raise UserError("leave out given, which learns nothing; list it as an entry")
     return methods
 
 

@@ -59,7 +59,8 @@ def form_packs(trials: Iterable[Trial]) -> list[Pack]:
 def _shape(trial: Trial) -> str:
     cell, resources = trial.cell, trial.cell.resources.model_dump(exclude={"checkpoint"})
     shared = shared_settings(cell.method, trial.settings)
-    return canonical_json([resources, cell.gpu_share, cell.uses, shared, cell.version])
+    split = cell.task.split_of(trial.seed)
+    return canonical_json([resources, cell.gpu_share, cell.uses, shared, cell.version, split])
 
 
 def _limit(trial: Trial) -> int:

@@ -11,17 +11,18 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 
-from oplbench.algorithms.base import Privilege
+from oplbench.algorithms.base import Algorithm, Privilege
 from oplbench.algorithms.saved.network import Network
 from oplbench.algorithms.saved.policy import SavedPolicy
 from oplbench.analysis.lake.rows import LoggerResult
 from oplbench.common.estimators.base import Estimator
+from oplbench.datasets.adapter import Adapter
 from oplbench.datasets.arrays import Array, Features
 from oplbench.datasets.inspection import Inspection
 from oplbench.datasets.labelled import LabelledData
 from oplbench.datasets.log import LogKind
 from oplbench.datasets.logged import LoggedData
-from oplbench.harness.campaign.schema import Campaign
+from oplbench.harness.campaign.schema import Campaign, Resources
 from oplbench.harness.tasks.artifacts import ArtifactSpec
 from oplbench.harness.tasks.history import Row
 from oplbench.harness.tasks.measures import Measures
@@ -37,6 +38,17 @@ class Rows(NamedTuple):
     training: float
     scored: int
     """The most that are scored at once."""
+
+
+class Entry(NamedTuple):
+    """A row of the table on one task, before its settings are swept."""
+
+    name: str
+    method: type[Algorithm]
+    options: Mapping[str, Any]
+    resources: Resources
+    task: "Task"
+    role: str | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +123,19 @@ class Task(ABC):
         """The checks that its data fails, and their messages, which go under its tables."""
         return []
 
+    @property
+    def about_log(self) -> Row | None:
+        """What a table has to know of a real log beside its test rows."""
+        return None
+
+    def entries(self, listed: Sequence[Entry], campaign: Campaign, adapter: Adapter) -> list[Entry]:
+        """The campaign's entries as they run here, with any that the task adds."""
+        return list(listed)
+
+    def split_of(self, seed: int) -> int:
+        """Seeds can share a pack only if this is the same."""
+        return 0
+
     def ignored_keys(self, campaign: Campaign) -> dict[str, str]:
         """The keys that the campaign gives to no effect here, each with the reason."""
         return {}
@@ -133,7 +158,7 @@ class Task(ABC):
         """What the row of each trial of a seed says about its logger."""
         return LoggerResult(None, {})
 
-    def terms(self, artifact: Any, acting: LogitsFn | None) -> dict[str, Array]:
+    def terms(self, artifact: Any, seed: int, acting: LogitsFn | None) -> dict[str, Array]:
         """A policy's terms on each test row, if its results are estimated from such."""
         return {}
 

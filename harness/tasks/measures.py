@@ -46,6 +46,8 @@ class Measures:
     """Whether the oracle's score takes the place of the steering rule's, as for a skyline."""
     favours_logger: bool = False
     """Whether every score bears the doubt about its gain, so that only a clear gain counts."""
+    favours_constant: bool = False
+    """Likewise of the gain over the best constant action, where that clearly beats the logger."""
 
     @cached_property
     def key(self) -> list[dict[str, Any]]:
@@ -56,6 +58,7 @@ class Measures:
             "metrics": sorted(map(fingerprint, self.metrics)),
             "by labels": self.by_labels,
             "favours logger": self.favours_logger,
+            "favours constant": self.favours_constant,
         }
         return [{name: part} for name, part in parts.items() if part]
 
@@ -80,12 +83,21 @@ class Measures:
         doubled = [self.steering] if self.steering.name in schema.RULES else []
         return {DEFAULT: self.steering, **{rule.name: rule for rule in (*beside, *doubled)}}
 
-    def scores(self, log: ValidationLog) -> dict[str, Tensor]:
+    def scores(
+        self, log: ValidationLog, constant: Tensor | None = None, doubts: int = 1
+    ) -> dict[str, Tensor]:
+        """`constant` has the weights of the best constant action, if it is the one to beat."""
         scores = {by_rule(name, "score"): score_by(x, log) for name, x in self.scored.items()}
-        if not self.favours_logger:
+        if constant is None and not self.favours_logger:
             return scores
-        margin = doubt(log)
+        margin = doubt(log) if constant is None else doubts * doubt(log, constant)
+        if not self.favours_logger:
+            return scores | {"score": scores["score"] + margin}
         return {name: score + margin for name, score in scores.items()}
+
+    def clearly_beats_logger(self, log: ValidationLog) -> bool:
+        of_logger = score_by(self.steering, replace(log, weight=torch.ones_like(log.weight)))
+        return bool(score_by(self.steering, log) + doubt(log) < of_logger)
 
     def on_test_rows(
         self, data: LabelledData, logits: Tensor, logger_cost: Array | None = None

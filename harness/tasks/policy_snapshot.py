@@ -13,6 +13,9 @@ from oplbench.algorithms.engine.features import FeatureTable
 from oplbench.algorithms.models.networks import PolicyNetwork
 from oplbench.algorithms.saved import storage
 from oplbench.algorithms.saved.capture import CannotBeSaved, capture, confirm
+from oplbench.algorithms.saved.forest import Forest
+from oplbench.algorithms.saved.network import Network
+from oplbench.algorithms.training.fitted_function import FittedFunction
 from oplbench.algorithms.training.interface import PackPolicy
 from oplbench.algorithms.training.trainers import trainer_of
 from oplbench.datasets.arrays import Array, Features
@@ -21,6 +24,7 @@ from oplbench.harness.tasks.base import Task
 from oplbench.harness.tasks.reward_model import LogitsFn
 
 _ROWS_TO_CONFIRM = 64
+_ONLY_A_PICKLE = "its fit(log) returns a Python function, which only a pickle could hold"
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Chosen(NamedTuple):
     """A member of a trained pack."""
 
     key: str
+    seed: int
     method: type[Algorithm]
     policy: PackPolicy | None
     member: int
@@ -48,19 +53,28 @@ def snapshot(
     policy, content, unsaved = chosen.policy, None, trainer_of(chosen.method).unsavable
     acting: LogitsFn | None = partial(_of_member, policy, chosen.member, device) if policy else None
     if acting and not unsaved:
-        assert isinstance(policy, PolicyNetwork)
-        rows = task.contexts[:: 1 + task.contexts.shape[0] // _ROWS_TO_CONFIRM]
         try:
-            network = capture(policy, chosen.member)
-            with policy._in_float32():
-                confirm(network, rows, acting(rows))
+            network = _as_data(chosen, task.contexts, acting)
         except CannotBeSaved as reason:
             unsaved = str(reason)
         else:
             # The estimates are then of the very network that is exported.
             acting = network.logits
             content = storage.to_bytes(*task.policy(network)._saved())
-    return PolicySnapshot(chosen.key, content, unsaved, task.terms(artifact, acting))
+    return PolicySnapshot(chosen.key, content, unsaved, task.terms(artifact, chosen.seed, acting))
+
+
+def _as_data(chosen: Chosen, contexts: Features, acting: LogitsFn) -> Network:
+    if isinstance(policy := chosen.policy, FittedFunction):
+        if policy.trees is None:
+            raise CannotBeSaved(_ONLY_A_PICKLE)
+        return Forest.of(policy.trees, contexts.shape[1])
+    assert isinstance(policy, PolicyNetwork)
+    rows = contexts[:: 1 + contexts.shape[0] // _ROWS_TO_CONFIRM]
+    network = capture(policy, chosen.member)
+    with policy._in_float32():
+        confirm(network, rows, acting(rows))
+    return network
 
 
 def _of_member(policy: PackPolicy, member: int, device: torch.device, rows: Features) -> Tensor:

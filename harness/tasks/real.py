@@ -1,12 +1,15 @@
-"""A real log: no labels, no logger to fit, and the same three splits for every seed."""
+"""A real log: no labels, no logger to fit, and splits that only cross-fitting varies by seed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 
 from oplbench.algorithms.base import Privilege
+from oplbench.algorithms.methods.constants import best_constant
 from oplbench.algorithms.saved.network import Network
 from oplbench.algorithms.saved.policy import SavedPolicy
 from oplbench.analysis.estimators import EstimatorRecord, metrics_from
@@ -15,15 +18,26 @@ from oplbench.common.estimators.base import ESTIMATORS, Estimator
 from oplbench.common.hashing import digest
 from oplbench.common.plugins.own_code import is_built_in
 from oplbench.common.privileges import PRIVILEGES
+from oplbench.datasets.adapter import Adapter
 from oplbench.datasets.arrays import Array, Features
 from oplbench.datasets.inspection import Inspection, inspect_data
-from oplbench.datasets.log import LogKind
+from oplbench.datasets.log import BanditLog, LogKind
 from oplbench.datasets.logged import LoggedData
+from oplbench.datasets.preprocessing.folds import cross_fitting
+from oplbench.datasets.preprocessing.row_weights import repeated
 from oplbench.harness.campaign.schema import Campaign, DatasetEntry
 from oplbench.harness.tasks import scoring
-from oplbench.harness.tasks.base import Rows, Task
+from oplbench.harness.tasks.base import Entry, Rows, Task
+from oplbench.harness.tasks.given import GivenPolicy
+from oplbench.harness.tasks.history import Row
+from oplbench.harness.tasks.real_entries import entries_on
 from oplbench.harness.tasks.reward_model import LogitsFn, RewardModel, RewardModelSpec
 from oplbench.harness.tasks.runner import Runner
+
+_LARGE_LOG = 50_000
+"""In training rows."""
+_INSPECTED = WeakKeyDictionary[LoggedData, Inspection]()
+"""A log has a task for each way of scoring, and is inspected once for all."""
 
 
 @dataclass(frozen=True)
@@ -32,24 +46,29 @@ class RealTask(Task):
     name: str
     """Only for messages."""
     listed_estimators: tuple[type[Estimator], ...] = ()
+    on_all_rows: bool = False
+    """Whether its policies have learnt from no row, so that every row can judge them."""
+    given: GivenPolicy | None = None
 
     keeps_policies = True
 
     @cached_property
     def key(self) -> str:
-        return digest(self.evaluator, {"scoring": scoring.VERSION, "target": self.target})
+        given = {"given": self.given.key} if self.given else {}
+        return digest(self.evaluator, {"scoring": scoring.VERSION, "target": self.target, **given})
 
     @cached_property
     def kind(self) -> LogKind:
-        return replace(self.data.train.kind, real_log=True)
+        is_large = self.rows.training >= _LARGE_LOG
+        return replace(self.data.train.kind, real_log=True, large_log=is_large)
 
     @property
     def contexts(self) -> Features:
         return self.data.train.contexts
 
-    @property
+    @cached_property
     def rows(self) -> Rows:
-        training, validation = len(self.data.train), len(self.data.validation)
+        training, validation = map(len, self._logs(0))
         return Rows(training + validation, training, validation)
 
     @cached_property
@@ -68,9 +87,21 @@ class RealTask(Task):
     def warnings(self) -> list[str]:
         return [f"{self.name}: {message}" for _, message in self.findings]
 
-    @cached_property
+    @property
     def findings(self) -> list[tuple[str, str]]:
-        return [(finding.check, finding.message) for finding in inspect_data(self.data).warnings]
+        return [(finding.check, finding.message) for finding in self.inspect(0).warnings]
+
+    @property
+    def about_log(self) -> Row:
+        names, control = self.data.action_names, self.data.control
+        named = None if control is None else str(names[control])
+        return {"support": self.inspect(0).support, "control": named}
+
+    def entries(self, listed: Sequence[Entry], campaign: Campaign, adapter: Adapter) -> list[Entry]:
+        return entries_on(self, listed, campaign, adapter)
+
+    def split_of(self, seed: int) -> int:
+        return seed % (self.data.folds or 1)
 
     def ignored_keys(self, campaign: Campaign) -> dict[str, str]:
         ignored = {}
@@ -88,25 +119,44 @@ class RealTask(Task):
         return PRIVILEGES[privilege].why_not_on_a_real_log
 
     def artifact(self, seed: int) -> RewardModelSpec:
-        return RewardModelSpec(self.data)
+        return RewardModelSpec(self.data, self.on_all_rows)
 
     def prepare(
         self, artifacts: Mapping[int, RewardModel], device: torch.device, uses: Sequence[Privilege]
     ) -> tuple[Runner, scoring.LogScorer]:
-        log, seeds = self.data.validation, len(artifacts)
+        train, log = self._logs(next(iter(artifacts)))
         scorer = scoring.LogScorer(
-            log, self.data.clusters(log), seeds, self.target, device, self.measures
+            log, self.data.clusters(log), len(artifacts), self.target, device, self.measures
         )
-        return Runner(dict.fromkeys(artifacts, self.data.train), device), scorer
+        if self.given:
+            scorer.stand_for(self.given.weights(log.select(log.known)))
+        if self.measures.favours_constant:
+            scorer.favour(best_constant(train))
+        return Runner(dict.fromkeys(artifacts, train), device), scorer
 
-    def terms(self, artifact: RewardModel, acting: LogitsFn | None) -> dict[str, Array]:
-        return artifact.terms(self.data.test, acting)
+    def _logs(self, seed: int) -> tuple[BanditLog, BanditLog]:
+        """To train on and to validate on."""
+        split = cross_fitting(self.data)[self.split_of(seed)] if self.data.folds else self.data
+        return repeated(split, split.train), repeated(split, split.validation)
+
+    def terms(self, artifact: RewardModel, seed: int, acting: LogitsFn | None) -> dict[str, Array]:
+        parts = [
+            model.terms(split.test, self.given or acting)
+            for number, (split, model) in enumerate(
+                zip(self.artifact(seed).splits, artifact.folds, strict=True)
+            )
+            if not self.data.folds or number == self.split_of(seed)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def policy(self, network: Network) -> SavedPolicy:
-        return SavedPolicy(network, self.data.space, self.data.action_names, self.data.encoder, {})
+        data, origin = self.data, {"ranges": dict(self.data.ranges)}
+        return SavedPolicy(network, data.space, data.action_names, data.encoder, origin)
 
     def inspect(self, seed: int) -> Inspection:
-        return inspect_data(self.data)
+        if self.data not in _INSPECTED:
+            _INSPECTED[self.data] = inspect_data(self.data)
+        return _INSPECTED[self.data]
 
 
 def real_task(campaign: Campaign, entry: DatasetEntry, data: LoggedData) -> Task:
@@ -119,4 +169,21 @@ def real_task(campaign: Campaign, entry: DatasetEntry, data: LoggedData) -> Task
         for name in metrics_from(EstimatorRecord(x, "", "", None) for x in campaign.estimators):
             if name in campaign.metrics:
                 raise UserError(f"{name} is also listed under `metrics`; rename one of the two")
+        for estimator in estimators:
+            if data.weight is not None and not estimator.weighs_rows:
+                raise UserError(
+                    f"{estimator.name} would ignore the log's `weight`; have it use "
+                    "`log.row_weight`, and declare `weighs_rows = True`"
+                )
+    if data.folds:
+        _check_folds(campaign, data.folds)
     return RealTask(data, campaign.search.target, entry.label, estimators)
+
+
+def _check_folds(campaign: Campaign, folds: int) -> None:
+    if len({seed % folds for seed in campaign._seed_list}) < folds:
+        raise UserError(
+            f"folds: the seeds take the folds in turn, so give `seeds: {folds}` or more"
+        )
+    if campaign.search.tune == "once":
+        raise UserError("folds: `tune: once` would tune on rows that judge other folds; remove it")

@@ -1,14 +1,16 @@
 """A real log's evaluator: its test rows, and the one model of the costs that judges all methods."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from oplbench.algorithms.engine.availability import restricted
 from oplbench.algorithms.engine.batch import Batch
 from oplbench.algorithms.engine.side_fits import until_overfit
 from oplbench.algorithms.gradient import GradientAlgorithm
@@ -22,7 +24,10 @@ from oplbench.common.hashing import digest
 from oplbench.datasets.arrays import Array, Features, as_tensor
 from oplbench.datasets.log import BanditLog
 from oplbench.datasets.logged import LoggedData
+from oplbench.datasets.preprocessing.folds import cross_fitting, with_the_other_rows
+from oplbench.datasets.preprocessing.row_weights import repeated
 from oplbench.harness.tasks.artifacts import Artifact, ArtifactSpec
+from oplbench.harness.tasks.given import GivenPolicy
 
 _VERSION = 1
 # Spelt out, so that a change to the methods' defaults does not change the estimates.
@@ -43,29 +48,32 @@ LogitsFn = Callable[[Features], Tensor]
 """Gives one policy's `[rows, actions]` logits."""
 
 
-@dataclass(frozen=True, eq=False)
-class RewardModel(Artifact):
+class CostNetwork(NamedTuple):
     network: Network
     """The sigmoid of each output is that action's cost, ĉ(x, a)."""
 
-    @property
-    def nbytes(self) -> int:
-        return self.network.nbytes
-
     def logged_costs(self, log: BanditLog) -> Array:
         """ĉ of the logged actions, on the rows whose cost is known."""
-        costs = [self._costs(rows).gather(1, action) for rows, action in _blocks(log)]
+        costs = [self._costs(log.contexts[at]).gather(1, action) for at, action in _blocks(log)]
         return torch.cat(costs)[:, 0].numpy()
 
-    def terms(self, log: BanditLog, acting: LogitsFn | None) -> dict[str, Array]:
+    def terms(self, log: BanditLog, policy: LogitsFn | GivenPolicy | None) -> dict[str, Array]:
         """All that the estimates need of a policy on those rows. None stands for the logger."""
-        if acting is None:
-            own = np.exp(log.log_propensity[log.known]), self.logged_costs(log)
-            return {name: x.astype(np.float32) for name, x in zip(TERMS, 2 * own, strict=True)}
+        if policy is None:
+            return _acting_one_way(np.exp(log.log_propensity[log.known]), self.logged_costs(log))
+        if isinstance(policy, GivenPolicy) and policy.shares is None:
+            probability = policy.probability[log.context[log.known]]
+            return _acting_one_way(probability, np.full(len(probability), np.nan))
         parts = []
-        for rows, action in _blocks(log):
-            logits, costs = acting(rows).cpu().double(), self._costs(rows)
-            share, greedy = logits.softmax(1), logits.argmax(1, keepdim=True)
+        for context, action in _blocks(log):
+            rows = log.contexts[context]
+            logits = policy.logits(context) if isinstance(policy, GivenPolicy) else policy(rows)
+            logits = restricted(logits.cpu().double(), log.available, context)
+            share, greedy, costs = (
+                logits.softmax(1),
+                logits.argmax(1, keepdim=True),
+                self._costs(rows),
+            )
             sampled = share.gather(1, action), (share * costs).sum(1, keepdim=True)
             parts.append(torch.cat([*sampled, greedy == action, costs.gather(1, greedy)], 1))
         if not (terms := torch.cat(parts).float()).isfinite().all():
@@ -76,47 +84,57 @@ class RewardModel(Artifact):
         return self.network.logits(rows).double().sigmoid()
 
 
+def _acting_one_way(probability: Array, cost: Array) -> dict[str, Array]:
+    """A policy whose greedy actions are not known acts as it is in both."""
+    own = zip(TERMS, 2 * (probability, cost), strict=True)
+    return {name: values.astype(np.float32) for name, values in own}
+
+
+@dataclass(frozen=True, eq=False)
+class RewardModel(Artifact):
+    folds: Sequence[CostNetwork]
+    """One for each split, which has not seen that split's test rows."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(fold.network.nbytes for fold in self.folds)
+
+
 @dataclass(frozen=True)
 class RewardModelSpec(ArtifactSpec):
     data: LoggedData
+    on_all_rows: bool = False
 
     def __str__(self) -> str:
         return "evaluator's cost model"
 
     @cached_property
     def key(self) -> str:
-        return digest(self.data.key, "evaluator", _VERSION, loop.VERSION, _TRAINING)
+        rows = [self.data.folds] if self.data.folds else ["all rows"] * self.on_all_rows
+        return digest(self.data.key, "evaluator", _VERSION, loop.VERSION, _TRAINING, *rows)
+
+    @property
+    def splits(self) -> list[LoggedData]:
+        """Their test rows, end to end, are those that judge."""
+        if self.data.folds:
+            return cross_fitting(self.data)
+        return with_the_other_rows(self.data) if self.on_all_rows else [self.data]
 
     def fit(
         self, device: torch.device, after_epoch: Callable[[], None] = lambda: None
     ) -> RewardModel:
-        """On the training rows, stopped by the validation rows."""
-        train, validation = (x.select(x.known) for x in (self.data.train, self.data.validation))
-        settings = {
-            **_TRAINING,
-            "standardize": not train.kind.sparse,
-            "batch_size": max(_SMALLEST_BATCH, len(train) // _MOST_STEPS),
-        }
-        regression = loop.assemble(_Regression, [train], [0], [settings], device, after_epoch)
-        # No output can pass these, and one far outlier would hide every other error.
-        wanted = validation.cost.clip(0, 1)
-
-        def current() -> RewardModel:
-            return RewardModel(self.key, capture(regression.policy, 0))
-
-        def errors() -> Iterator[Tensor]:
-            for _ in range(regression.epochs):
-                regression.epoch()
-                error = np.square(current().logged_costs(validation) - wanted).mean()
-                yield torch.tensor([error], dtype=torch.float32, device=device)
-
-        until_overfit(regression.policy, regression.logs, errors(), regression.patience)
-        return current()
+        return RewardModel(self.key, [_fitted(x, device, after_epoch) for x in self.splits])
 
     def save(self, fitted: RewardModel, files: LakeFiles) -> None:
         """With the test rows in the user's units, so that a table needs only the lake."""
-        data, test = self.data, self.data.test.select(self.data.test.known)
-        outcome, network = data.outcome.from_cost(test.cost), fitted.network
+        data, logs = self.data, [split.test for split in self.splits]
+        tests = [log.select(log.known) for log in logs]
+        context, cost, log_propensity = (
+            np.concatenate([getattr(test, name) for test in tests])
+            for name in ("context", "cost", "log_propensity")
+        )
+        modelled = [fold.logged_costs(x) for fold, x in zip(fitted.folds, tests, strict=True)]
+        available = data.train.available
         row = {
             "key": self.key,
             "data": data.key,
@@ -124,23 +142,65 @@ class RewardModelSpec(ArtifactSpec):
             "best": data.outcome.best,
             "worst": data.outcome.worst,
             "propensities_estimated": data.propensities_estimated,
-            "unknown_rows": len(data.test) - len(test),
-            "row": test.context,
-            "cluster": data.clusters(test),
-            "propensity": np.exp(test.log_propensity),
-            "outcome": outcome,
-            "modelled_cost": fitted.logged_costs(test),
-            "network": storage.to_bytes(
-                {"network": network.architecture.model_dump(mode="json")}, network.tensors
-            ),
+            "unknown_rows": sum(map(len, logs)) - len(context),
+            "row": context,
+            "cluster": context if data.group is None else data.group[context],
+            "fold_starts": np.cumsum([0, *map(len, tests[:-1])]) if data.folds else None,
+            "allowed": None if available is None else available.sum(1)[context],
+            "propensity": np.exp(log_propensity),
+            "outcome": data.outcome.from_cost(cost),
+            "modelled_cost": np.concatenate(modelled),
+            "row_weight": None if data.weight is None else data.weight[context],
+            "network": _to_bytes([fold.network for fold in fitted.folds]),
         }
         files.append("evaluators", [row], stem=f"{self.key}-")
 
     def load(self, files: LakeFiles) -> RewardModel | None:
         if not len(stored := files.read("evaluators", ["network"], key=self.key)):
             return None
-        description, tensors = storage.from_bytes(stored["network"][0].as_py())
-        return RewardModel(self.key, Network(Architecture(**description["network"]), tensors))
+        return RewardModel(self.key, [*map(CostNetwork, _from_bytes(stored["network"][0].as_py()))])
+
+
+def _fitted(data: LoggedData, device: torch.device, after_epoch: Callable[[], None]) -> CostNetwork:
+    """On the training rows, stopped by the validation rows."""
+    train, validation = (repeated(data, x.select(x.known)) for x in (data.train, data.validation))
+    # No output can pass these, and one far outlier would hide every other error.
+    train, wanted = replace(train, cost=train.cost.clip(0, 1)), validation.cost.clip(0, 1)
+    settings = {
+        **_TRAINING,
+        "standardize": not train.kind.sparse,
+        "batch_size": max(_SMALLEST_BATCH, len(train) // _MOST_STEPS),
+    }
+    regression = loop.assemble(_Regression, [train], [0], [settings], device, after_epoch)
+
+    def current() -> CostNetwork:
+        return CostNetwork(capture(regression.policy, 0))
+
+    def errors() -> Iterator[Tensor]:
+        for _ in range(regression.epochs):
+            regression.epoch()
+            error = np.square(current().logged_costs(validation) - wanted).mean()
+            yield torch.tensor([error], dtype=torch.float32, device=device)
+
+    until_overfit(regression.policy, regression.logs, errors(), regression.patience)
+    return current()
+
+
+def _to_bytes(networks: Sequence[Network]) -> bytes:
+    """The tensors of any but the first have its number before their names."""
+    tensors = {
+        f"{number or ''}{name}": tensor
+        for number, network in enumerate(networks)
+        for name, tensor in network.tensors.items()
+    }
+    return storage.to_bytes({"network": networks[0].architecture.model_dump(mode="json")}, tensors)
+
+
+def _from_bytes(content: bytes) -> Iterator[Network]:
+    description, tensors = storage.from_bytes(content)
+    names = (architecture := Architecture(**description["network"])).shapes()
+    for number in range(len(tensors) // len(names)):
+        yield Network(architecture, {name: tensors[f"{number or ''}{name}"] for name in names})
 
 
 class _Regression(GradientAlgorithm):
@@ -153,9 +213,9 @@ class _Regression(GradientAlgorithm):
         return binary_cross_entropy_with_logits(logged, batch.cost, reduction="none").mean(0)
 
 
-def _blocks(log: BanditLog) -> Iterator[tuple[Features, Tensor]]:
-    """The features and the `[rows, 1]` actions of the rows whose cost is known."""
+def _blocks(log: BanditLog) -> Iterator[tuple[Array, Tensor]]:
+    """The contexts and the `[rows, 1]` actions of the rows whose cost is known."""
     context, action = log.context[log.known], as_tensor(log.action[log.known])[:, None]
     step = max(1, _LOGITS_AT_ONCE // max(log.space.size, 256))
     for start in range(0, len(context), step):
-        yield log.contexts[context[start : start + step]], action[start : start + step]
+        yield context[start : start + step], action[start : start + step]

@@ -8,9 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from oplbench.algorithms.engine.availability import restricted
 from oplbench.algorithms.engine.features import FeatureTable
 from oplbench.algorithms.estimators import bounds
 from oplbench.algorithms.estimators.rule import ValidationLog
+from oplbench.algorithms.models.networks import GREEDY
+from oplbench.algorithms.models.trees import Trees
 from oplbench.algorithms.training.interface import PackPolicy
 from oplbench.analysis.lake.schema import ORACLE, by_rule
 from oplbench.common.estimators import formulas
@@ -60,11 +63,28 @@ class LogScorer(Scorer):
         self._validator = Validator(log, cluster, target, device, measures)
         self._table = FeatureTable(log.contexts, device)
         self._contexts = self._validator.contexts.expand(seeds, -1)
+        self._available, self._rows = log.available, np.unique(log.context)
+        self._untrained = torch.ones(int(log.known.sum()), 1, dtype=torch.float64, device=device)
+
+    def stand_for(self, weights: Array) -> None:
+        """Score these weights of the rewarded rows where there is no policy, not the logger's."""
+        self._untrained = as_tensor(weights, self._table.device)[:, None]
+
+    def favour(self, constant: Trees) -> None:
+        """If it clearly beats the logger, a policy has to beat it clearly in turn."""
+        logits = as_tensor(GREEDY * constant.bias, self._table.device).expand(
+            len(self._rows), 1, -1
+        )
+        self._validator.challenge(restricted(logits, self._available, self._rows))
 
     def validate(self, policy: PackPolicy | None) -> Columns:
         if policy is None:
-            return as_columns(self._validator.score_logger())
-        return as_columns(self._validator.score(policy.predict(self._table, self._contexts)))
+            return as_columns(self._validator.of_weights(self._untrained))
+        logits = policy.predict(self._table, self._contexts)
+        # A policy that is scored after every epoch has that many more chances to be lucky.
+        doubts = 2 if policy.state() else 1
+        allowed = restricted(logits, self._available, self._rows)
+        return as_columns(self._validator.score(allowed, doubts))
 
 
 class LabelScorer(Scorer):
@@ -148,6 +168,7 @@ class Validator:
         self, log: BanditLog, cluster: Array, target: str, device: torch.device, measures: Measures
     ) -> None:
         self._measures = measures
+        self._incumbent: Tensor | None = None
         contexts, rewarded = np.unique(log.context), log.select(log.known)
         self._space, self._max_cost, self._greedy = log.space, log.max_cost, target == "greedy"
         self.contexts = as_tensor(contexts, device)
@@ -158,15 +179,11 @@ class Validator:
             for array in (rewarded.action, rewarded.log_propensity, rewarded.cost)
         )
 
-    def score(self, logits: Tensor) -> dict[str, Tensor]:
+    def score(self, logits: Tensor, doubts: int = 1) -> dict[str, Tensor]:
         space, logits = self._space, logits.contiguous()
         greedy = space.greedy(logits)
-        if self._greedy:
-            log_prob = space.same(greedy[self._position], self._action).log()
-        else:
-            log_prob = space.log_prob(logits[self._position], self._action)
         columns = {
-            **self._of_weights((log_prob.double() - self._log_propensity).exp()),
+            **self.of_weights(self._weights(logits, greedy), doubts),
             "action_share": space.share_used(greedy),
             **self._with_labels(logits, greedy),
         }
@@ -174,14 +191,27 @@ class Validator:
         diverged = space.probabilities(logits).sum((0, 2)).isnan()
         return {name: values.masked_fill(diverged, torch.nan) for name, values in columns.items()}
 
-    def score_logger(self) -> dict[str, Tensor]:
-        """Of the policy that made the log, whose every weight is 1."""
-        return self._of_weights(torch.ones_like(self._cost))
+    def challenge(self, logits: Tensor) -> None:
+        """Make this policy the one to beat, if it clearly beats the logger."""
+        weight = self._weights(logits, self._space.greedy(logits))
+        if self._measures.clearly_beats_logger(self._log_of(weight)):
+            self._incumbent = weight
 
-    def _of_weights(self, weight: Tensor) -> dict[str, Tensor]:
-        log = ValidationLog(weight, self._cost, self._log_propensity, self._cluster, self._max_cost)
+    def _weights(self, logits: Tensor, greedy: Tensor) -> Tensor:
+        if self._greedy:
+            log_prob = self._space.same(greedy[self._position], self._action).log()
+        else:
+            log_prob = self._space.log_prob(logits[self._position], self._action)
+        return (log_prob.double() - self._log_propensity).exp()
+
+    def _log_of(self, weight: Tensor) -> ValidationLog:
+        return ValidationLog(
+            weight, self._cost, self._log_propensity, self._cluster, self._max_cost
+        )
+
+    def of_weights(self, weight: Tensor, doubts: int = 1) -> dict[str, Tensor]:
         return {
-            **self._measures.scores(log),
+            **self._measures.scores(self._log_of(weight), self._incumbent, doubts),
             "mean_weight": weight.mean(0),
             "effective_sample_size": formulas.effective_sample_size(weight),
         }

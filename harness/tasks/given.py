@@ -1,0 +1,126 @@
+"""Policies that the user already has, on every row of a real log."""
+
+import hashlib
+import logging
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from oplbench.algorithms.base import ALGORITHMS
+from oplbench.algorithms.methods.baselines import Given
+from oplbench.algorithms.saved.policy import SavedPolicy
+from oplbench.common.errors import UserError, unknown, within
+from oplbench.datasets.adapter import Adapter
+from oplbench.datasets.arrays import Array
+from oplbench.datasets.log import BanditLog
+from oplbench.datasets.logged import GivenColumn, LoggedData
+from oplbench.datasets.readers.log_arrays import MatrixEncoder
+from oplbench.harness.campaign.schema import Campaign
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPolicy:
+    probability: Array
+    """For each context, that of the logged action."""
+    shares: sparse.csr_array | None = None
+    """`[contexts, actions]`: that of every action, if it is known."""
+    learnt_from_the_log: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        content = hashlib.sha256(self.probability.astype("f4").tobytes())
+        if self.shares is not None:
+            content.update(self.shares.data.astype("f4").tobytes())
+            content.update(self.shares.indices.astype("i8").tobytes())
+        return content.hexdigest()[:32]
+
+    def weights(self, log: BanditLog) -> Array:
+        weights: Array = self.probability[log.context] / np.exp(log.log_propensity)
+        return weights
+
+    def logits(self, context: Array) -> Tensor:
+        assert self.shares is not None
+        return torch.from_numpy(self.shares[context].toarray()).double().log()
+
+
+def columns_in(campaign: Campaign) -> list[GivenColumn]:
+    """Those that hold the campaign's given policies. Call it while its plugins are loaded."""
+    found = []
+    for entry in campaign.algorithms:
+        if ALGORITHMS[entry.algorithm] is Given:
+            with within(f"algorithm {entry.name!r}"):
+                found.append(_source(entry.options))
+    return [source for source in dict.fromkeys(found) if isinstance(source, GivenColumn)]
+
+
+def given_policy(
+    options: Mapping[str, Any], data: LoggedData, adapter: Adapter, folder: Path
+) -> GivenPolicy:
+    source, actions = _source(options), np.empty(len(data.whole), np.int64)
+    contexts = np.arange(len(actions))
+    actions[data.whole.context] = data.whole.action
+    if isinstance(source, Path):
+        policy = SavedPolicy.load(folder / source.expanduser())
+        shares = _shares(policy, data, adapter)
+        learnt = policy.origin.get("data") == data.key
+        return GivenPolicy(shares[contexts, actions], sparse.csr_array(shares), learnt)
+    if source not in data.given:
+        raise UserError(f"{source.holds}: names a column, which only a `log-table` has")
+    values = data.given[source]
+    if source.holds == "probability":
+        return GivenPolicy(values)
+    parts, shape = (np.ones(len(values)), (contexts, values)), (len(values), data.space.size)
+    return GivenPolicy((values == actions).astype(float), sparse.csr_array(parts, shape))
+
+
+def _source(options: Mapping[str, Any]) -> GivenColumn | Path:
+    declared = Given.settings()
+    for key in options.keys() - declared.keys():
+        raise unknown("setting", key, declared)
+    if len(named := [key for key, value in options.items() if value is not None]) != 1:
+        raise UserError(
+            "give one of `action`, the column of the policy's actions; `probability`, the column "
+            "of its probability of each logged action; or `policy`, a folder that `export` wrote"
+        )
+    with within(key := named[0]):
+        name = declared[key].parse(options[key])
+    if key == "policy":
+        return Path(name)
+    return GivenColumn("action" if key == "action" else "probability", name)
+
+
+def _shares(policy: SavedPolicy, data: LoggedData, adapter: Adapter) -> Array:
+    from oplbench.datasets.tabular.action_names import action_finder  # workers never need pandas
+
+    is_matrix = isinstance(data.encoder, MatrixEncoder)
+    if not (rows := (data.train.contexts, {}) if is_matrix else adapter._rows()):
+        raise UserError(f"policy: {adapter.name} cannot hand its rows to an exported policy")
+    numbers = [*map(action_finder(data.action_names), policy.actions)]
+    if None in numbers or not policy._space.logit_per_action:
+        stranger = policy.actions[numbers.index(None) if None in numbers else 0]
+        raise UserError(
+            f"policy: it may take {stranger!r}, which is no action of this log; if the logger "
+            "could have taken it, list all actions under `actions`"
+        )
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        own = policy.probabilities(rows[0], **rows[1]).to_numpy()
+    for warning in caught:
+        logging.getLogger("oplbench").warning("The given policy: %s", warning.message)
+    shares = np.zeros((len(own), data.space.size))
+    shares[:, numbers] = own
+    if (available := data.train.available) is not None:
+        barred = (shares * ~available).sum(1) > 1e-6
+        if barred.any():
+            raise UserError(
+                f"policy: in row {barred.argmax() + 1:,} it may take an action that `available` "
+                "bars; export one that was trained with `available`"
+            )
+    return shares
