@@ -33,7 +33,7 @@ class Adapter(Section):
         """The adapter whose `LoggedData.given` has these, if its logs have columns at all."""
         return self
 
-    def _rows(self) -> tuple[Any, SpellingOptions] | None:
+    def _rows_for_policies(self) -> tuple[Any, SpellingOptions] | None:
         """Its log's rows as an exported policy reads them, if it can give them."""
         return None
 

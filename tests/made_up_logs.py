@@ -61,3 +61,33 @@ def trial(chance=expit, rows=10_000):
             "click": (rng.random(rows) < expit(-1 - x)).astype(int),
         }
     )
+
+
+OFFERS = np.array(["card", "loan", "none"])
+
+
+def bank(rows=3000, seed=0, *, barring=False, personal=0.0):
+    """An even experiment. A loan earns 0.5, a card 0.3 (and `personal` more if x > 0), none 0.1.
+
+    With `barring`, a third of the customers may not be offered a loan.
+    """
+    rng = np.random.default_rng(seed)
+    x, may_borrow = rng.normal(size=rows).round(3), (rng.random(rows) < 2 / 3) | (not barring)
+    item = np.where(may_borrow, rng.integers(3, size=rows), 2 * rng.integers(2, size=rows))
+    chance = np.array([0.3, 0.5, 0.1])[item] + personal * (item == 0) * (x > 0)
+    frame = pd.DataFrame(
+        {
+            "x": x,
+            "item": OFFERS[item],
+            "p": np.where(may_borrow, 1 / 3, 1 / 2),
+            "click": (rng.random(rows) < chance).astype(int),
+        }
+    )
+    offers = np.where(may_borrow, "card|loan|none", "card|none")
+    return frame.assign(offers=offers) if barring else frame
+
+
+def sampled(rows, share=0.25):
+    """All the clicks, and so many of the other rows, with their weights."""
+    kept = (rows["click"] > 0) | (np.random.default_rng(1).random(len(rows)) < share)
+    return rows[kept].assign(w=np.where(rows["click"][kept], 1, 1 / share)).reset_index(drop=True)

@@ -50,10 +50,15 @@ def test_every_cell_of_a_bundled_campaign_can_run(name, real, lake):
     assert cells["skipped"].isna().all()
 
 
-def test_the_leaderboard_has_every_method():
+def test_the_leaderboard_has_every_method_that_takes_both_classes_and_label_sets():
     entries = oplbench.Campaign.load("leaderboard").algorithms
     known = oplbench.catalogue().query("kind == 'algorithm'")["name"]
-    assert {entry.algorithm for entry in entries} == {*known}
+    assert {entry.algorithm for entry in entries} == {*known} - {
+        "always",
+        "given",
+        "boosted",
+        "policy-tree",
+    }
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ class Boosted(TreeMethod):
     """Takes the best action of r̂(x, a) = m(x) + bₐ + τₐ(x), where m and each τₐ are boosted trees.
 
     m takes up what all actions share. Where the features say nothing of which action is best, τ
-    gets no trees, and the policy is the best constant.
+    gets few trees or none, and the policy stays near the best constant.
     """
 
     name = "boosted"

@@ -1,6 +1,7 @@
 """A policy that is a sum of decision trees. It is plain arrays, so it can be saved as data."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,7 +25,8 @@ class Tree(NamedTuple):
     first_action: int = 0
 
 
-class Trees(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Trees:
     """The nodes of all trees, end to end. It takes the action of the highest score."""
 
     bias: Array
@@ -83,9 +85,10 @@ class Trees(NamedTuple):
     def fits(self, features: int, actions: int) -> bool:
         """Whether these arrays, which may come from any file, are trees of such rows."""
         whole = self.root, self.first_action, self.feature, self.children
-        if [x.ndim for x in self] != [1, 1, 1, 1, 1, 2, 2] or not all(x.size for x in self):
+        arrays = vars(self).values()
+        if [x.ndim for x in arrays] != [1, 1, 1, 1, 1, 2, 2] or not all(x.size for x in arrays):
             return False
-        if any(x.dtype != np.int64 for x in whole) or not all(np.isfinite(x).all() for x in self):
+        if any(x.dtype != np.int64 for x in whole) or not all(np.isfinite(x).all() for x in arrays):
             return False
         nodes, own = len(self.feature), np.arange(len(self.feature))[:, None]
         limits = nodes, actions - self.value.shape[1] + 1, features, nodes

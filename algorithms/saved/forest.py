@@ -1,6 +1,7 @@
 """A policy of decision trees, saved."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
 from typing import ClassVar, Self
 
 import numpy as np
@@ -27,11 +28,12 @@ class Forest(Network):
     def of(cls, trees: Trees, features: int) -> Self:
         sizes = {"features": features, "outputs": len(trees.bias)}
         form = Architecture(model=cls.model, **sizes, standardize=False, sharpness=GREEDY)
-        return cls(form, trees._asdict())
+        return cls(form, vars(trees))
 
     def __post_init__(self) -> None:
         form = self.architecture
-        if {*self.tensors} != {*Trees._fields} or not self._trees.fits(form.features, form.outputs):
+        names = {field.name for field in fields(Trees)}
+        if {*self.tensors} != names or not self._trees.fits(form.features, form.outputs):
             raise UserError("its tensors are not trees that fit the network's description")
 
     @property

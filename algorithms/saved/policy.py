@@ -130,7 +130,9 @@ class SavedPolicy:
             # A row may allow fewer actions than were asked for.
             barred = log_prob.isneginf().numpy()
             columns[f"action{suffix}"] = (
-                np.where(barred, None, np.array(names, object)) if place else self._column(names)
+                np.where(barred, np.array(None), np.array(names, object))
+                if place
+                else self._column(names)
             )
             columns[f"probability{suffix}"] = np.where(barred, np.nan, log_prob.exp().numpy())
         return _frame(columns, rows)

@@ -210,7 +210,7 @@ class Intervals:
         """How far weight that is too much, as under wrong propensities, could have moved it."""
         levels, sample = self._levels(estimate), self._sample
         share = self.unexplained(estimate) if self._missing(estimate)[0] < 0 else 0.0
-        return share * np.array([max(levels) - sample.lowest, sample.highest - min(levels)])
+        return np.multiply(share, [max(levels) - sample.lowest, sample.highest - min(levels)])
 
     def _levels(self, estimate: Estimate) -> list[float]:
         """What a further row's outcome is set against. Plain IPS counts a row it lacks as 0."""

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,9 @@ class LogValues:
         self._metrics = estimated_metrics(view)
         self.own_cells = view.sources == name
         self.roles = view.cells["role"][self.own_cells & ~results.skipped].fillna("")
-        about = next((x for x in view.record["logs"] or [] if x["dataset"] == name), {})
+        about: dict[str, Any] = next(
+            (x for x in view.record["logs"] or [] if x["dataset"] == name), {}
+        )
         self.control_name: str | None = about.get("control")
         evaluators, known = (
             view.cells["evaluator"][self.own_cells],
@@ -58,7 +60,11 @@ class LogValues:
         )
         support = about.get("support", UNKNOWN)
         logs = {x: StoredLog(view.files, x, support) for x in evaluators.unique() if x in known}
-        self._stored_of = {cell: logs[key] for cell, key in evaluators.items() if key in logs}
+        self._stored_of = {
+            cell: logs[key]
+            for cell, key in zip(evaluators.index.tolist(), evaluators, strict=True)
+            if key in logs
+        }
         running = [log for cell, log in self._stored_of.items() if cell in self.roles]
         self.stored = min(running or logs.values(), key=lambda log: len(log.rows))
         """With the rows that all of its cells share."""

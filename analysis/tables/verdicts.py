@@ -166,9 +166,10 @@ def difference_table(
             row["skipped"] = results.skipped[list(cells)].any()
             row["note"] = "; ".join([*ope_captions.log_remarks(evaluation, source), *notes])
             if log and a and b:
-                found = log.between(*cells, metric, 1)._asdict()
-                row |= dict(zip(["mean", *_BOUNDS], found.pop("gap"), strict=True))
-                row |= {"n": min(len(a.by_seed), len(b.by_seed)), **found}
+                found = log.between(*cells, metric, 1)
+                row |= dict(zip(["mean", *_BOUNDS], found.gap, strict=True))
+                row |= {"n": min(len(a.by_seed), len(b.by_seed)), "verdict": found.verdict}
+                row |= {"detectable": found.detectable, "rows_needed": found.rows_needed}
             rows.append(row)
     values = ["mean", *_BOUNDS, "n", "verdict", "note", *_POWER]
     long = pd.DataFrame(rows, columns=[*axes, "metric", *values, "flagged", "skipped"])

@@ -66,8 +66,8 @@ class MatrixEncoder(Encoder):
         rows = sparse.csr_array(matrix) if self.sparse else matrix
         wanted = rows if self.sparse or isinstance(rows, np.ndarray) else rows.toarray()
         if self.standardisation is None:
-            columns = {name: _dense_column(wanted, int(name[1:])) for name in ranges}
-            far = [x for name, own in columns.items() for x in outside(name, own, ranges)]
+            raw = {name: _dense_column(wanted, int(name[1:])) for name in ranges}
+            far = [x for name, own in raw.items() for x in outside(name, own, ranges)]
             return as_features(wanted), [*far]
         numbers = _in_double_precision(source, list(self.standardisation.features))
         return self.standardisation.applied(as_features(wanted), numbers), []

@@ -112,7 +112,7 @@ class LogTable(EditionAware, Splitting, Dialect):
         adapter._given = tuple(columns)
         return adapter
 
-    def _rows(self) -> tuple[Any, SpellingOptions]:
+    def _rows_for_policies(self) -> tuple[Any, SpellingOptions]:
         """Opened here, since a log skips the rows of empty cells that `predict` would answer."""
         from oplbench.datasets.tabular.sources import open_tables
 

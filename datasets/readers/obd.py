@@ -42,8 +42,8 @@ class OpenBandit(Adapter, Splitting):
     def load(self) -> LoggedData:
         return self._as_table().load()
 
-    def _rows(self) -> tuple[Any, SpellingOptions]:
-        return self._as_table()._rows()
+    def _rows_for_policies(self) -> tuple[Any, SpellingOptions]:
+        return self._as_table()._rows_for_policies()
 
     def _as_table(self) -> LogTable:
         from oplbench.datasets.tabular.sources import open_tables

@@ -78,7 +78,7 @@ class VowpalWabbit(EditionAware, Splitting, Encoded):
             )
         return replace(data, ranges=ranges)
 
-    def _rows(self) -> tuple[Any, SpellingOptions]:
+    def _rows_for_policies(self) -> tuple[Any, SpellingOptions]:
         return self.path, {"encoding": self.encoding}
 
 

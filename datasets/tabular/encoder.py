@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import Field
 from scipy import sparse
+from scipy.sparse import csr_array
 
 from oplbench.common.errors import UserError
 from oplbench.common.validation import Number, Section, Whole
@@ -144,9 +145,7 @@ class TableEncoder(Encoder):
         column, origin = next((x, y) for x, y in places if y.start <= feature < y.stop)
         return column.sides(feature - origin.start, threshold)
 
-    def _allowed(
-        self, source: Any, spelling: Dialect, actions: Sequence[Any]
-    ) -> sparse.csr_array | None:
+    def _allowed(self, source: Any, spelling: Dialect, actions: Sequence[Any]) -> csr_array | None:
         from oplbench.datasets.tabular import offers, sources
 
         if self.available is None:

@@ -1,4 +1,4 @@
-# Every method on six real data sets, each under a weak and a sharp logger.
+# The methods that take both classes and label sets, on six real data sets under two loggers each.
 name: leaderboard
 logging: {temperature: [1, 0.25]}
 datasets:

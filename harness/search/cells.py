@@ -197,8 +197,8 @@ def _has_patience(search: Search) -> bool:
 def _as_scored(task: Task, search: Search, campaign: Campaign) -> Task:
     is_later = campaign.defaults != FIRST_DEFAULTS
     if search.choices:
-        favours = {"favours_logger": True, "favours_constant": task.kind.real_log}
-        return replace(task, measures=replace(task.measures, **favours))
+        measures = replace(task.measures, favours_logger=True, favours_constant=task.kind.real_log)
+        return replace(task, measures=measures)
     if task.kind.real_log and is_later and campaign.search.rule == DEFAULT:
         return replace(task, measures=replace(task.measures, favours_constant=True))
     if "labels" in search.learner.uses and is_later:

@@ -101,7 +101,7 @@ def _shares(policy: SavedPolicy, data: LoggedData, adapter: Adapter) -> Array:
     from oplbench.datasets.tabular.action_names import action_finder  # workers never need pandas
 
     is_matrix = isinstance(data.encoder, MatrixEncoder)
-    if not (rows := (data.train.contexts, {}) if is_matrix else adapter._rows()):
+    if not (rows := (data.train.contexts, {}) if is_matrix else adapter._rows_for_policies()):
         raise UserError(f"policy: {adapter.name} cannot hand its rows to an exported policy")
     numbers = [*map(action_finder(data.action_names), policy.actions)]
     if None in numbers or not policy._space.logit_per_action:
@@ -115,7 +115,7 @@ def _shares(policy: SavedPolicy, data: LoggedData, adapter: Adapter) -> Array:
     for warning in caught:
         logging.getLogger("oplbench").warning("The given policy: %s", warning.message)
     shares = np.zeros((len(own), data.space.size))
-    shares[:, numbers] = own
+    shares[:, np.array(numbers)] = own
     if (available := data.train.available) is not None:
         barred = (shares * ~available).sum(1) > 1e-6
         if barred.any():

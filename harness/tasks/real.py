@@ -15,12 +15,14 @@ from oplbench.algorithms.saved.policy import SavedPolicy
 from oplbench.analysis.estimators import EstimatorRecord, metrics_from
 from oplbench.common.errors import UserError, within
 from oplbench.common.estimators.base import ESTIMATORS, Estimator
+from oplbench.common.estimators.support import FULL
 from oplbench.common.hashing import digest
 from oplbench.common.plugins.own_code import is_built_in
 from oplbench.common.privileges import PRIVILEGES
 from oplbench.datasets.adapter import Adapter
 from oplbench.datasets.arrays import Array, Features
 from oplbench.datasets.inspection import Inspection, inspect_data
+from oplbench.datasets.inspection.support import support_of
 from oplbench.datasets.log import BanditLog, LogKind
 from oplbench.datasets.logged import LoggedData
 from oplbench.datasets.preprocessing.folds import cross_fitting
@@ -131,7 +133,7 @@ class RealTask(Task):
         if self.given:
             scorer.stand_for(self.given.weights(log.select(log.known)))
         if self.measures.favours_constant:
-            scorer.favour(best_constant(train))
+            scorer.favour(best_constant(train), full_support=support_of(self.data) == FULL)
         return Runner(dict.fromkeys(artifacts, train), device), scorer
 
     def _logs(self, seed: int) -> tuple[BanditLog, BanditLog]:

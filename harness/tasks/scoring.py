@@ -26,6 +26,7 @@ VERSION = 1
 """Raise this whenever the same policy would get a different score or metric."""
 
 _USUAL = Measures()
+_LEAST_BY_CHANCE = 0.9
 
 
 class Scorer(ABC):
@@ -70,19 +71,20 @@ class LogScorer(Scorer):
         """Score these weights of the rewarded rows where there is no policy, not the logger's."""
         self._untrained = as_tensor(weights, self._table.device)[:, None]
 
-    def favour(self, constant: Trees) -> None:
+    def favour(self, constant: Trees, *, full_support: bool) -> None:
         """If it clearly beats the logger, a policy has to beat it clearly in turn."""
         logits = as_tensor(GREEDY * constant.bias, self._table.device).expand(
             len(self._rows), 1, -1
         )
-        self._validator.challenge(restricted(logits, self._available, self._rows))
+        allowed = restricted(logits, self._available, self._rows)
+        self._validator.challenge(allowed, full_support=full_support)
 
     def validate(self, policy: PackPolicy | None) -> Columns:
         if policy is None:
             return as_columns(self._validator.of_weights(self._untrained))
         logits = policy.predict(self._table, self._contexts)
         # A policy that is scored after every epoch has that many more chances to be lucky.
-        doubts = 2 if policy.state() else 1
+        doubts = 3 if policy.state() else 1
         allowed = restricted(logits, self._available, self._rows)
         return as_columns(self._validator.score(allowed, doubts))
 
@@ -169,6 +171,7 @@ class Validator:
     ) -> None:
         self._measures = measures
         self._incumbent: Tensor | None = None
+        self._evens_out = False
         contexts, rewarded = np.unique(log.context), log.select(log.known)
         self._space, self._max_cost, self._greedy = log.space, log.max_cost, target == "greedy"
         self.contexts = as_tensor(contexts, device)
@@ -191,11 +194,11 @@ class Validator:
         diverged = space.probabilities(logits).sum((0, 2)).isnan()
         return {name: values.masked_fill(diverged, torch.nan) for name, values in columns.items()}
 
-    def challenge(self, logits: Tensor) -> None:
+    def challenge(self, logits: Tensor, *, full_support: bool) -> None:
         """Make this policy the one to beat, if it clearly beats the logger."""
         weight = self._weights(logits, self._space.greedy(logits))
         if self._measures.clearly_beats_logger(self._log_of(weight)):
-            self._incumbent = weight
+            self._incumbent, self._evens_out = weight, full_support
 
     def _weights(self, logits: Tensor, greedy: Tensor) -> Tensor:
         if self._greedy:
@@ -210,8 +213,10 @@ class Validator:
         )
 
     def of_weights(self, weight: Tensor, doubts: int = 1) -> dict[str, Tensor]:
+        # Under full support a little missing weight is chance, and its price would hide small gains.
+        scored = weight / weight.mean(0).clamp(_LEAST_BY_CHANCE, 1) if self._evens_out else weight
         return {
-            **self._measures.scores(self._log_of(weight), self._incumbent, doubts),
+            **self._measures.scores(self._log_of(scored), self._incumbent, doubts),
             "mean_weight": weight.mean(0),
             "effective_sample_size": formulas.effective_sample_size(weight),
         }

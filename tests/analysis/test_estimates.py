@@ -2,6 +2,8 @@
 
 import json
 import math
+import runpy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from oplbench.algorithms.estimators.rule import ValidationLog
 from oplbench.analysis.ope.intervals import Intervals
 from oplbench.common.estimators.base import LoggedSample, TargetPolicy, on_policy
 from oplbench.common.estimators.built_in import BUILT_IN
+from oplbench.common.estimators.support import FULL, PARTIAL, UNKNOWN
 from support import ROOT
 
 UNBIASED = ["ips", "snips", "dr"]
@@ -165,13 +168,13 @@ def test_mistakes_that_the_logger_hardly_ever_makes(name, as_cost):
     assert covered >= 92
 
 
-def covered_when_barred(name, rows, rate):
+def covered_when_barred(name, rows, rate, support=UNKNOWN):
     """Of 100 logs, in which a tenth of the policy is barred and would earn nothing."""
     rng, covered = np.random.default_rng(0), 0
     for _ in range(100):
         sample = sample_of(rng.random(rows) < rate, propensity=0.2)
         weight = 5 * (rng.random(rows) < 0.9 * 0.2)
-        found = Intervals(sample).of(estimate(name, sample, weight))
+        found = Intervals(sample, support).of(estimate(name, sample, weight))
         covered += found.low <= 0.9 * rate <= found.high
     return covered
 
@@ -199,15 +202,73 @@ def test_barred_weight_is_allowed_for_once_it_shows_or_if_it_earns_much_as_the_r
     assert shown == {True, False}
 
 
-@pytest.mark.parametrize("rate", [0.01, 0.6])
-def test_doubt_about_missing_weight_costs_a_healthy_log_little(rate):
-    rng, widening = np.random.default_rng(0), []
-    for _ in range(50):
+@pytest.mark.parametrize("name", UNBIASED)
+@pytest.mark.parametrize("rate", [0.6, 0.9])
+def test_under_partial_support_the_bounds_hold_in_the_blind_zone(name, rate):
+    assert covered_when_barred(name, 2000, rate, PARTIAL) >= 95
+
+
+def test_under_partial_support_the_limit_is_that_of_the_worst_case():
+    rng = np.random.default_rng(0)
+    sample, weight = sample_of(rng.random(9000) < 0.9), 5 * (rng.random(9000) < 0.18)
+    found = Intervals(sample, PARTIAL).of(estimate("snips", sample, weight))
+    worst = scipy.stats.ttest_1samp(weight * sample.outcome, 0).confidence_interval()
+    best = scipy.stats.ttest_1samp(1 - weight * (1 - sample.outcome), 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx((worst.low, best.high), abs=2e-3)
+
+
+@pytest.mark.parametrize(("rate", "margin"), [(0.01, 0.15), (0.6, 0.01)])
+def test_under_full_support_the_interval_is_about_as_wide_as_the_usual_one(rate, margin):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
         sample = sample_of(rng.random(20_000) < rate, propensity=0.2)
-        found = Intervals(sample).of(estimate("snips", sample, 5 * (rng.random(20_000) < 0.2)))
-        widening.append((found.high - found.low) / (3.92 * found.standard_error))
-    assert np.median(widening) < 1.2
-    assert np.mean(widening) < 1.35
+        weight = 5 * (rng.random(20_000) < 0.2)
+        found = Intervals(sample, FULL).of(estimate("snips", sample, weight))
+        assert found.high - found.low == pytest.approx(3.92 * found.standard_error, rel=margin)
+
+
+@pytest.mark.parametrize("name", [*UNBIASED, "direct", "ls"])
+def test_a_row_weight_counts_as_so_many_copies_in_one_cluster(name):
+    rng = np.random.default_rng(0)
+    reward, model, weight = rng.random((3, 400))
+    copies = np.repeat(np.arange(400), times := rng.integers(1, 5, 400))
+    weighted = replace(sample_of(reward, modelled=model), row_weight=times / times.mean())
+    copied = sample_of(reward[copies], copies, model[copies])
+    a, b = estimate(name, weighted, 2 * weight), estimate(name, copied, 2 * weight[copies])
+    # Smoothing goes by the number of rows.
+    close = {"rel": 0.03 if name == "ls" else 1e-9}
+    assert Intervals(weighted).of(a)[:2] == pytest.approx(Intervals(copied).of(b)[:2], **close)
+
+
+def test_the_detectable_gain_and_the_rows_needed_have_their_power():
+    rng = np.random.default_rng(0)
+
+    def drawn(rows, gain):
+        matches = rng.random(rows) < 0.5
+        sample = sample_of(rng.random(rows) < 0.3 + np.where(matches, gain, -gain))
+        return Intervals(sample, FULL), (estimate("snips", sample, 2 * matches), on_policy(sample))
+
+    def share_shown(rows, gain):
+        logs = (drawn(rows, gain) for _ in range(300))
+        return np.mean([intervals.of_difference(*pair).low > 0 for intervals, pair in logs])
+
+    intervals, pair = drawn(1000, 0.02)
+    power, observed = intervals.power(*pair), abs(pair[0].value - pair[1].value)
+    assert share_shown(1000, power.detectable) == pytest.approx(0.8, abs=0.07)
+    assert 0.75 < share_shown(round(1000 * power.more_rows), observed) < 0.92
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kind", ["rare rewards", "heavy weights", "repeated users", "deficient support", "no true gain"]
+)
+def test_the_default_interval_is_calibrated(kind):
+    """The margins allow for the chance in 500 logs."""
+    script = runpy.run_path(str(ROOT / "benchmarks/calibration.py"))
+    found = script["measure"](script["KINDS"][kind], logs=500, seed=2)
+    assert 0.92 <= found["covers value"] <= 0.99
+    assert 0.92 <= found["covers gain"] <= 0.99
+    assert found["false better"] <= 0.05
 
 
 def test_a_rule_and_a_table_agree_on_the_same_rows():

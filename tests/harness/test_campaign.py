@@ -186,7 +186,7 @@ def ips(**settings):
         ({"Seeds": 3}, "did you mean 'seeds'?"),
         ({"search": {"trails": 3}}, "search: unknown key 'trails'; did you mean 'trials'?"),
         ({"algorithms": ["vrcmr"]}, "algorithms: unknown algorithm 'vrcmr'; did you mean 'vrcrm'?"),
-        ({"algorithms": ["zzz"]}, "choose from additive-direct, auto, banditnet"),
+        ({"algorithms": ["zzz"]}, "choose from additive-direct, always, auto, banditnet"),
         ({"datasets": ["yeats"]}, "unknown data set or adapter 'yeats'; did you mean 'yeast'?"),
         ({"datasets": [{"name": "digits", "loging": {}}]}, "did you mean 'logging'?"),
         ({"datasets": ["libsvm"]}, "data set 'libsvm': train: is required"),

@@ -1,7 +1,5 @@
 """Entries and plugins that were written for the first defaults, under those and under today's."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from oplbench.algorithms import Flag, GradientAlgorithm, Int
@@ -13,11 +11,10 @@ from oplbench.algorithms.settings.declarations import Range
 from oplbench.algorithms.settings.search_space import search_space
 from oplbench.algorithms.training.first_defaults import as_of
 from oplbench.common.errors import UserError
+from oplbench.datasets import Categorical, LogKind
 from support import run_here, small
 
-CLASSES = SimpleNamespace(
-    space=SimpleNamespace(kind="categorical"), sparse=False, image_shape=None, real_log=False
-)
+CLASSES = LogKind(space=Categorical(3), n_features=2, sparse=False, reward_rate=1)
 EITHER = {"choices": [True, False]}
 OWN_WARM_START = """
 from oplbench.algorithms import GradientAlgorithm, Int, register

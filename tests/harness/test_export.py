@@ -198,6 +198,7 @@ def test_whole_numbers_stay_whole_beside_fractions(home, tmp_path):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:column .unit_price.*far outside")
 def test_an_ambiguous_file_takes_options(home, tmp_path):
     policy, path = home / "policy", tmp_path / "new.csv"
     path.write_bytes("age;unit_price;city;member\n30;1.045;Köln;yes\n".encode("cp1252"))
@@ -288,7 +289,7 @@ def edited(change):
         ("policy.json", None, "give a folder that `oplbench export` wrote"),
         ("policy.json", lambda x: x[:100], "it is not JSON"),
         ("policy.json", lambda x: b"[]", "names no format"),
-        ("policy.json", edited(lambda x: {"format": 3}), "has format 3.*upgrade"),
+        ("policy.json", edited(lambda x: {"format": 4}), "has format 4.*upgrade"),
         ("policy.json", edited(lambda x: {"actions": x["actions"][1:]}), "3 different actions"),
         ("policy.json", edited(lambda x: {"encoder": {}}), "holds no encoder"),
         ("policy.json", edited(lambda x: {"space": "other"}), "is damaged"),

@@ -313,7 +313,7 @@ def test_a_stray_mean_weight_never_reads_as_1(finished, scale, shown):
     (log,) = Evaluation(Scope(CampaignView(Lake(finished[1]), "real"))).logs.values()
     terms = log.stored.logger._replace(weight=log.stored.logger.weight / scale)
     warning = log.warning(
-        PolicyValue(BUILT_IN["ips"].estimate(log.stored.sample, terms), terms, False)
+        PolicyValue(BUILT_IN["ips"].estimate(log.stored.sample, terms), terms, log.stored)
     )
     assert re.findall(r"mean weight is (\S+)", warning) == [shown] * bool(shown)
 
@@ -438,7 +438,8 @@ def test_every_method_learns_from_revenue(lake):
     rows["click"] = 100 * rows["click"] * rng.uniform(0.5, 1.5, 4000) - 20
     rows.loc[rng.random(4000) < 0.3, "click"] = np.nan
     names = [name for name, method in ALGORITHMS.all().items() if method.aim != "logger"]
-    names.remove("auto")  # its one trial would be the logger
+    # The one trial of auto would be the logger, and no constant action beats it here.
+    names = [x for x in names if x != "auto" and ALGORITHMS[x].aim != "constant"]
     result = run_here(once(entry(rows), algorithms=names), lake)
     ran = sampled(result.table).query("n > 0").set_index("algorithm")
     assert result.complete
