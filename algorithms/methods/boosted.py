@@ -16,7 +16,10 @@ from oplbench.datasets.arrays import Array
 from oplbench.datasets.log import BanditLog, LogKind
 
 _FOLDS = 3
-_MOST_ACTIONS = 200
+_MOST_ACTIONS, _MOST_DENSE_FEATURES = 200, 500
+_PENALTIES = np.array([10, 3, 1, 0.3, 0.1, 0.01])
+"""For each row."""
+_NEVER = 1e3
 
 
 class TreeMethod(Algorithm):
@@ -28,15 +31,17 @@ class TreeMethod(Algorithm):
             return "its trees score each action, which only classes allow"
         if log.space.size > _MOST_ACTIONS:
             return f"it boosts trees for each action, and so takes at most {_MOST_ACTIONS}"
-        return "trees do not suit the pixels of images" if log.image_shape else None
+        if log.n_features > _MOST_DENSE_FEATURES and not log.sparse:
+            return f"its trees would be too slow on over {_MOST_DENSE_FEATURES} dense features"
+        return None
 
 
 @register
 class Boosted(TreeMethod):
-    """Takes the best action of r̂(x, a) = m(x) + bₐ + τₐ(x), where m and each τₐ are boosted trees.
+    """Takes the best action of r̂(x, a) = m(x) + βₐ·x + τₐ(x), where m and τₐ are boosted trees.
 
-    m takes up what all actions share. Where the features say nothing of which action is best, τ
-    gets few trees or none, and the policy stays near the best constant.
+    m takes up what all actions share. Where the features say nothing of which action is best, β
+    is shrunk, τ gets few trees or none, and the policy stays near the best constant.
     """
 
     name = "boosted"
@@ -51,8 +56,10 @@ class Boosted(TreeMethod):
     def fit(self, log: BanditLog) -> Trees:
         boosting = Boosting(self.depth, self.leaf_rows, self.rounds, float(self.rate))
         folds = reward_models(log.select(log.known), boosting, self.seed)
-        trees = [tree._replace(value=tree.value / len(folds)) for x in folds for tree in x.effects]
-        return Trees.of(np.mean([fold.bias for fold in folds], axis=0), trees)
+        trees = [tree._replace(value=tree.value / len(folds)) for x in folds for tree in x.trees]
+        bias, slope = (np.mean([getattr(x, name) for x in folds], 0) for name in ("bias", "slope"))
+        never_tried = log.space.counts(log.action[log.known]) == 0
+        return Trees.of(bias - _NEVER * never_tried, trees, (folds[0].columns, slope))
 
 
 class Fold(NamedTuple):
@@ -62,29 +69,57 @@ class Fold(NamedTuple):
     shared: Array
     """m(x) of every row."""
     bias: Array
-    effects: Sequence[Tree]
+    columns: Array
+    slope: Array
+    trees: Sequence[Tree]
+
+    @property
+    def effects(self) -> Trees:
+        return Trees.of(self.bias, self.trees, (self.columns, self.slope))
 
 
 def reward_models(log: BanditLog, boosting: Boosting, seed: int) -> list[Fold]:
-    """Each context is held out once, and there says when the boosting stops."""
+    """Each context is held out once, and there says how much to fit."""
     contexts, context = np.unique(log.context, return_inverse=True)
     fold = random_stream(seed, "boosting").permutation(len(contexts))[context] % _FOLDS
     (columns, rows), reward = dense_columns(log.features), -log.cost
+    of_action = [np.flatnonzero(log.action == action) for action in range(log.space.size)]
 
     def fitted(stops: Array) -> Fold:
         mean = reward[~stops].mean(keepdims=True) if not stops.all() else np.zeros(1)
         shared = Trees.of(mean, boosting.trees(rows, reward, stops, seed)).scores(rows)[:, 0]
-        rest, action = (reward - shared), log.action
-        counts = np.bincount(action[~stops], minlength=log.space.size)
-        bias = np.bincount(action[~stops], rest[~stops], log.space.size) / (counts + PRIOR_ROWS)
-        effects = [
-            tree._replace(feature=columns[tree.feature], first_action=own)
-            for own in np.unique(action).tolist()
-            for tree in boosting.trees(
-                rows[action == own], rest[action == own], stops[action == own], seed
-            )
-        ]
-        never_tried = log.space.counts(action) == 0
-        return Fold(stops, shared, bias - never_tried * 2 * log.max_cost, effects)
+        bias, slope = _ridge_for_each_action(rows, reward - shared, of_action, stops)
+        trees = []
+        for action, own in enumerate(of_action):
+            rest = reward[own] - shared[own] - rows[own] @ slope[:, action]
+            for tree in boosting.trees(rows[own], rest, stops[own], seed):
+                trees.append(tree._replace(feature=columns[tree.feature], first_action=action))
+        return Fold(stops, shared, bias, columns, slope, trees)
 
     return [fitted(fold == number) for number in range(_FOLDS)]
+
+
+def _ridge_for_each_action(
+    rows: Array, target: Array, of_action: Sequence[Array], stops: Array
+) -> tuple[Array, Array]:
+    """Intercepts and slopes, under the one penalty that does best on the rows of `stops`."""
+    from sklearn.linear_model import ridge_regression  # slow to import
+
+    scale = np.where((spread := rows.std(0, dtype=float)) > 0, spread, np.inf)
+    slopes = np.zeros((len(_PENALTIES) + 1, rows.shape[1], len(of_action)))
+    biases, errors = np.zeros((len(slopes), len(of_action))), np.zeros(len(slopes))
+    for action, own in enumerate(of_action):
+        learning, judging = own[~stops[own]], own[stops[own]]
+        if not len(learning):
+            continue
+        centre, level = rows[learning].mean(0, dtype=float), target[learning].mean()
+        standard = (rows[learning] - centre) / scale
+        targets = np.tile(target[learning, None] - level, len(_PENALTIES))
+        penalties = _PENALTIES * len(learning) + PRIOR_ROWS
+        # The first row of `slopes` stays 0, for features that say nothing.
+        slopes[1:, :, action] = ridge_regression(standard, targets, penalties) / scale
+        level *= len(learning) / (len(learning) + PRIOR_ROWS)
+        biases[:, action] = level - slopes[:, :, action] @ centre
+        predicted = rows[judging] @ slopes[:, :, action].T + biases[:, action]
+        errors += np.square(predicted - target[judging, None]).sum(0)
+    return biases[errors.argmin()], slopes[errors.argmin()]

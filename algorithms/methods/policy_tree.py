@@ -59,11 +59,10 @@ class PolicyTree(TreeMethod):
 
 def doubly_robust_scores(log: BanditLog, seed: int) -> Array:
     """Γ, from models that did not learn from the row. Weights are clipped at √n."""
-    scores, tried = np.zeros((len(log), log.space.size)), log.space.counts(log.action) > 0
+    scores = np.zeros((len(log), log.space.size))
     for fold in reward_models(log, _NUISANCE, seed):
         if fold.held_out.any():
-            model = Trees.of(fold.bias * tried, fold.effects)
-            own = model.scores(log.contexts[log.context[fold.held_out]])
+            own = fold.effects.scores(log.contexts[log.context[fold.held_out]])
             scores[fold.held_out] = own + fold.shared[fold.held_out, None]
     logged = np.arange(len(log)), log.action
     weight = np.exp(np.minimum(-log.log_propensity, np.log(sqrt(len(log)) + log.space.size)))

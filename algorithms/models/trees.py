@@ -36,9 +36,16 @@ class Trees:
     threshold: Array
     children: Array
     value: Array
+    sloped: Array
+    """The features that also add to the scores in proportion to their values."""
+    slope: Array
+    """`[sloped, actions]`."""
 
     @classmethod
-    def of(cls, bias: Array, trees: Sequence[Tree] = ()) -> Self:
+    def of(
+        cls, bias: Array, trees: Sequence[Tree] = (), linear: tuple[Array, Array] | None = None
+    ) -> Self:
+        sloped, slope = linear or (np.zeros(1), np.zeros((1, len(bias))))
         leaf = Tree(np.zeros(1), np.zeros(1), np.zeros((1, 2)), np.zeros((1, 1)))
         trees = trees or [leaf]
         root = np.cumsum([0, *(len(tree.feature) for tree in trees[:-1])])
@@ -51,6 +58,8 @@ class Trees:
             threshold=np.concatenate([tree.threshold for tree in trees]).astype(np.float64),
             children=np.concatenate(children).astype(np.int64),
             value=np.concatenate([tree.value for tree in trees]).astype(np.float64),
+            sloped=sloped.astype(np.int64),
+            slope=np.ascontiguousarray(slope, np.float64),
         )
 
     def __call__(self, features: Features) -> Array:
@@ -64,11 +73,12 @@ class Trees:
     def in_blocks(self, features: Features) -> Iterator[Array]:
         used, column = np.unique(self.feature, return_inverse=True)
         width, places = self.value.shape[1], np.unique(self.first_action).tolist()
-        step = max(1, _CELLS_AT_ONCE // max(len(self.root) * width, len(used), len(self.bias)))
+        widest = max(len(self.root) * width, len(used), *self.slope.shape)
+        step = max(1, _CELLS_AT_ONCE // widest)
         for start in range(0, features.shape[0], step):
-            rows = features[start : start + step][:, used]
-            values = self.value[self._leaves(_dense(rows), column)]
-            scores = np.tile(self.bias, (len(values), 1))
+            rows = features[start : start + step]
+            values = self.value[self._leaves(_dense(rows[:, used]), column)]
+            scores = self.bias + rows[:, self.sloped] @ self.slope
             for first in places:
                 scores[:, first : first + width] += values[:, self.first_action == first].sum(1)
             yield scores
@@ -84,17 +94,20 @@ class Trees:
 
     def fits(self, features: int, actions: int) -> bool:
         """Whether these arrays, which may come from any file, are trees of such rows."""
-        whole = self.root, self.first_action, self.feature, self.children
+        whole = self.root, self.first_action, self.feature, self.children, self.sloped
         arrays = vars(self).values()
-        if [x.ndim for x in arrays] != [1, 1, 1, 1, 1, 2, 2] or not all(x.size for x in arrays):
+        if [x.ndim for x in arrays] != [1, 1, 1, 1, 1, 2, 2, 1, 2] or not all(
+            x.size for x in arrays
+        ):
             return False
         if any(x.dtype != np.int64 for x in whole) or not all(np.isfinite(x).all() for x in arrays):
             return False
         nodes, own = len(self.feature), np.arange(len(self.feature))[:, None]
-        limits = nodes, actions - self.value.shape[1] + 1, features, nodes
+        limits = nodes, actions - self.value.shape[1] + 1, features, nodes, features
         return (
             (len(self.bias), len(self.root)) == (actions, len(self.first_action))
             and (len(self.threshold), len(self.value), *self.children.shape) == (*[nodes] * 3, 2)
+            and self.slope.shape == (len(self.sloped), actions)
             and all(x.min() >= 0 and x.max() < end for x, end in zip(whole, limits, strict=True))
             and bool(((self.children == own).all(1) | (self.children > own).all(1)).all())
         )

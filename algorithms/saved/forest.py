@@ -46,7 +46,7 @@ class Forest(Network):
 
     @property
     def is_one_tree(self) -> bool:
-        return len(self._trees.root) == 1
+        return len(self._trees.root) == 1 and not self._trees.slope.any()
 
     def rules(self, sides: Sides, names: Sequence[object], choices: int) -> Iterator[str]:
         """A line for each leaf of its one tree, with its best so many actions."""

@@ -76,6 +76,9 @@ class _AsPolicy:
         probabilities = torch.tensor(self.probabilities(features), dtype=torch.float32)
         return probabilities.clamp(min=_LEAST_PROBABILITY).log()[:, None]
 
+    def state(self):
+        return []
+
 
 @dataclass(frozen=True)
 class Problem:

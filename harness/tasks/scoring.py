@@ -213,7 +213,7 @@ class Validator:
         )
 
     def of_weights(self, weight: Tensor, doubts: int = 1) -> dict[str, Tensor]:
-        # Under full support a little missing weight is chance, and its price would hide small gains.
+        # Under full support a little missing weight is chance, whose price would hide a small gain.
         scored = weight / weight.mean(0).clamp(_LEAST_BY_CHANCE, 1) if self._evens_out else weight
         return {
             **self._measures.scores(self._log_of(scored), self._incumbent, doubts),

@@ -13,6 +13,7 @@ from oplbench.algorithms.base import ALGORITHMS
 from oplbench.algorithms.methods.constants import best_constant
 from oplbench.algorithms.methods.policy_tree import doubly_robust_scores
 from oplbench.algorithms.models.boosting import Boosting
+from oplbench.datasets import LoggedData
 from support import settings_for
 
 METHODS = ["boosted", "policy-tree"]
@@ -51,6 +52,15 @@ def test_a_segment_is_found(name, as_sparse):
         log = replace(log, contexts=sparse.hstack([rare, log.contexts]))
     chosen = fitted(name, log)(log.contexts).argmax(1)
     assert (chosen == np.where(rows["x"] > 0, 0, 1)).mean() > 0.93
+
+
+def test_boosting_follows_a_trend_in_many_features():
+    rng = np.random.default_rng(0)
+    features, item = rng.normal(size=(3000, 12)), rng.integers(2, size=3000)
+    effect = features.mean(1)
+    reward = (item - 0.5) * effect + rng.normal(0, 0.5, 3000)
+    data = LoggedData.from_arrays(features=features, action=item, propensity=0.5, reward=reward)
+    assert (fitted("boosted", data.train)(features).argmax(1) == (effect > 0)).mean() > 0.9
 
 
 @pytest.mark.parametrize("name", [*METHODS, "constant"])

@@ -112,6 +112,7 @@ def test_the_rules_say_what_the_policy_does_in_the_users_own_units(lake):
         lambda x: {"root": x["root"].astype(float)},
         lambda x: {"value": x["value"] * np.nan},
         lambda x: {"first_action": x["first_action"] + len(OFFERS)},
+        lambda x: {"sloped": x["sloped"] + 1},
         lambda x: {"bias": x["bias"][None]},
     ],
 )
