@@ -20,6 +20,7 @@ nav:
       - guide/your-method.md
       - guide/paper.md
       - guide/your-log.md
+      - guide/experiment.md
       - guide/large-campaigns.md
   - Reference:
       - Campaigns:
@@ -34,12 +35,15 @@ nav:
           - reference/glossary.md
       - Real logs:
           - reference/logs.md
+          - reference/experiments.md
           - reference/evaluation.md
+          - reference/intervals.md
           - reference/policies.md
       - Methods:
           - reference/catalogue.md
           - reference/defaults.md
           - reference/auto.md
+          - reference/trees.md
           - reference/pruning.md
           - reference/methods.md
           - reference/objectives.md

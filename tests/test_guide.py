@@ -7,12 +7,14 @@ import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import oplbench
 from support import ROOT, shell
 
 GUIDE = re.findall(r" (guide/.*\.md)", (ROOT / "mkdocs.yml").read_text())
+EXPERIMENT = "guide/experiment.md"
 MOST_WORDS = 8000
 
 
@@ -25,7 +27,7 @@ def test_the_guide_is_short_and_all_of_it_is_in_the_menu():
 
 def outline(line):
     """Without what another processor may change: the figures in a table, and their marks."""
-    return re.sub(r"[-−]?\d+\.\d+|[\d,]+$|[*~]|!\w+|-{2,}", " ", line).split()
+    return re.sub(r"[-−]?\d+\.\d+|\d+(?:,\d{3})+|[\d,]+$|[*~]|!\w+|-{2,}", " ", line).split()
 
 
 def save(text):
@@ -34,11 +36,8 @@ def save(text):
         file.write(text)
 
 
-@pytest.mark.slow
-def test_every_example_does_what_the_guide_says(cli, monkeypatch):
-    if not shutil.which("pdflatex"):
-        pytest.skip("needs pdflatex")
-
+def follow(pages, cli, monkeypatch):
+    """Returns the lake's trials, and the rows on digits that were printed, after each run."""
     stored, tables = {}, {}
 
     def execute(program, *words):
@@ -55,7 +54,7 @@ def test_every_example_does_what_the_guide_says(cli, monkeypatch):
             tables[words[1]] = re.findall(r"^digits +(\d) +(\S+) .*?(\d\.\d+) ±", printed, re.M)
         return printed
 
-    text = "".join((ROOT / "docs" / page).read_text() for page in GUIDE)
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     for language, block in re.findall(r"```(\w*)\n(.*?)```", text, re.DOTALL):
         if language == "sh":
             printed = "".join(execute(*shlex.split(line)) for line in block.splitlines())
@@ -64,6 +63,24 @@ def test_every_example_does_what_the_guide_says(cli, monkeypatch):
             assert not [x for x in shown if x not in map(outline, printed.splitlines())], printed
         else:
             save(block)
+    return stored, tables
+
+
+@pytest.mark.slow
+def test_the_experiment_leads_to_the_decision_that_the_guide_takes(cli, monkeypatch, real):
+    pd.read_csv(real("hillstrom/hillstrom.csv.xz")).to_csv("hillstrom.csv", index=False)
+    follow([EXPERIMENT], cli, monkeypatch)
+    rows = oplbench.table("mail", metrics="snips_reward").frame.set_index("algorithm")
+    assert rows["verdict"]["constant"] == "better"
+    assert rows["over_constant"]["auto"] >= -0.003
+    assert rows["against_constant"]["auto"] != "better"
+
+
+@pytest.mark.slow
+def test_every_other_example_does_what_the_guide_says(cli, monkeypatch):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    stored, tables = follow([page for page in GUIDE if page != EXPERIMENT], cli, monkeypatch)
 
     # Adding a method leaves the others' trials and results as they were.
     before, after = stored["first.yaml"], stored["mine.yaml"]

@@ -30,7 +30,7 @@ def judge(
     if len(given := {key: value for key, value in sources.items() if value is not None}) != 1:
         raise UserError("give one of --given-action, --given-probability and --policy")
     entry: Mapping[str, Any] = {
-        "name": "log",
+        "name": Path(log).name if isinstance(log, str | os.PathLike) else "rows",
         "adapter": "log-table",
         "path" if names_files(log) else "data": log,
         **{key: value for key, value in options.items() if value is not None},

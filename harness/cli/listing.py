@@ -81,6 +81,8 @@ def logs_taken(entry: Entry) -> str:
         f"{'uses' if by_default else 'some settings use'} {PRIVILEGES[privilege].what}"
         for privilege, by_default in entry["uses"].items()
     ]
+    if {"classes", "label sets"} <= entry["declines"].keys():
+        return "; ".join([f"no labelled data ({entry['declines']['classes']})", *needs])
     return "; ".join([f"any but {refused}" if refused else "any", *needs])
 
 
