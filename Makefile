@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PARALLEL ?= --numprocesses auto --maxprocesses 8 --dist loadgroup
 SITE_PACKAGES := -c 'import site; print(site.getsitepackages()[0])'
 
-.PHONY: env demo test test-unit test-slow test-all test-lowest oldest-ray test-oldest-ray lint docs site golden peers bench gpu-check
+.PHONY: env demo test test-unit test-slow test-all test-lowest oldest-ray test-oldest-ray lint docs results site golden peers bench gpu-check
 
 # Only this target, `peers`, `oldest-ray` and `test-lowest` need a network.
 env: .venv/installed
@@ -87,6 +87,9 @@ test-oldest-ray: env oldest-ray
 
 docs: env
 	$(BIN)/python docs/generate
+
+results: env
+	$(BIN)/python -m benchmarks.results $(RESULTS_FLAGS)
 
 site: env
 	$(BIN)/mkdocs build

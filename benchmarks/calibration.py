@@ -108,9 +108,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0, help="develop on any but 0, the manual's")
+    parser.add_argument("--csv", help="also write the table here")
     given = parser.parse_args()
     found = {name: measure(kind, given.logs, given.seed) for name, kind in KINDS.items()}
-    print(pd.DataFrame(found).T.round(4).to_string())
+    print((table := pd.DataFrame(found).T).round(4).to_string())
+    if given.csv:
+        table.to_csv(given.csv)
 
 
 if __name__ == "__main__":

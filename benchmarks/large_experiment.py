@@ -1,4 +1,4 @@
-"""The time and the memory that `oplbench run` takes on a large simulated experiment of four arms."""
+"""The time and the memory of `oplbench run` on a large simulated experiment of four arms."""
 
 import argparse
 import subprocess

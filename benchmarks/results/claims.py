@@ -1,9 +1,5 @@
-"""Judges the papers' claims on a lake that holds the bundled campaigns, and prints Markdown.
+"""The two papers' claims, each judged by paired differences."""
 
-python benchmarks/claims.py [--lake PATH] [--full]
-"""
-
-import argparse
 from math import inf
 from typing import Any, NamedTuple
 
@@ -25,6 +21,7 @@ class Check(NamedTuple):
     where: dict[str, Any] | None = None
 
 
+SYMBOLS = {"temperature": "τ", "reward_rate": "ρ"}
 NETWORKS = {"algorithm": ["nn-noreg", "nn-hard"]}
 PAST_8 = {"temperature": [1 / 32, 1 / 256]}
 CLAIMS = {
@@ -86,42 +83,25 @@ def side_name(side):
     return side if isinstance(side, str) else " ".join(f"{k} {v}" for k, v in side.items())
 
 
-def rows(check, lake, suffix):
+def rows(check, lake, campaign):
     found = oplbench.compare(
-        check.campaign + suffix,
+        campaign,
         check.first,
         check.second,
         lake=lake,
         metrics=check.metric,
         where=check.where,
     )
-    if not found.complete:
-        raise SystemExit(f"{check.campaign}{suffix} is incomplete; its table says why")
     frame = found.frame
     axes = list(frame.loc[:, :"metric"])[:-1]
     for row in frame.to_dict("records"):
-        place = [row[a] if isinstance(row[a], str) else f"{a} {show(row[a])}" for a in axes]
+        place = [
+            row[a] if isinstance(row[a], str) else f"{SYMBOLS.get(a, a)} {show(row[a])}"
+            for a in axes
+        ]
         yield [
             f"{side_name(check.first)} − {side_name(check.second)}, {check.metric}",
             ", ".join(place),
             f"{row['mean']:z.3f} [{row['ci_low']:z.3f}, {row['ci_high']:z.3f}]",
             verdict(row["ci_low"], row["ci_high"], check.claimed),
         ]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lake", default="lake")
-    parser.add_argument("--full", action="store_true", help="the campaigns, not their reductions")
-    given = parser.parse_args()
-    lines = ["| Claim | Difference | On | Mean [95% interval] | Verdict |", "|---|---|---|--:|---|"]
-    for claim, checks in CLAIMS.items():
-        for check in checks:
-            for row in rows(check, given.lake, "" if given.full else "-small"):
-                lines.append(f"| {' | '.join([claim, *row])} |")
-                claim = ""
-    print("\n".join(lines))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-# Stand-ins for tmc and lyrl. Copy this file into the folder that holds rcv1-subsets/.
+# Stand-ins for tmc and lyrl. It reads rcv1-subsets/ from its folder.
 name: text-stand-ins
 datasets:
   - tmc-500
