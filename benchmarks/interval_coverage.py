@@ -48,7 +48,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "digits": Case("digits", fits=200),
+    "digits": Case("digits"),
     "letters": Case("letter"),
     "rare": Case("digits", paid=0.03),
     "grouped": Case("digits", repeats=5),
@@ -111,7 +111,7 @@ def judge(world, logs, lake):
         all_terms = log.method(cell, "ips_reward").mixture.policy
         for number in range(logs):
             own = whole.cluster_index % logs == number
-            columns = ("propensity", "outcome", "modelled", "cluster")
+            columns = ("propensity", "outcome", "modelled", "cluster", "row_weight")
             sample = replace(whole, **{name: getattr(whole, name)[own] for name in columns})
             intervals, terms = (
                 Intervals(sample),
