@@ -34,6 +34,10 @@ class GivenColumn(NamedTuple):
     name: str
 
 
+def _hash(*columns: Array) -> str:
+    return hashlib.sha256(b"".join(column.tobytes() for column in columns)).hexdigest()[:32]
+
+
 @dataclass(frozen=True)
 class Outcome:
     """The user's rewards or costs as the log's costs, which run from 0 to 1 in training."""
@@ -155,6 +159,13 @@ class LoggedData:
         if self.train.available is not None:
             content.update(b"available" + np.packbits(self.train.available).tobytes())
         return content.hexdigest()[:32]
+
+    @property
+    def marks(self) -> dict[str, str | None]:
+        """Hashes by which a policy knows this log again, whatever its features and its units."""
+        log = self.whole.select(self.whole.context.argsort())
+        events = log.action, log.cost > np.nanmin(log.cost)
+        return {"events": _hash(*events), "test": None if self.folds else _hash(self.test.context)}
 
     @staticmethod
     def from_arrays(

@@ -10,10 +10,12 @@ from oplbench.algorithms.base import Algorithm, Policy, Privilege, register
 from oplbench.algorithms.models.trees import Trees
 from oplbench.algorithms.settings.declarations import Choice, Text
 from oplbench.common.errors import UserError, unknown, within
+from oplbench.datasets.arrays import Array
 from oplbench.datasets.log import BanditLog, LogKind
 
 PRIOR_ROWS = 10
 """Of the mean cost, beside each action's own. Otherwise a rare action wins by one lucky row."""
+_ROUNDS = 30
 
 
 @register
@@ -54,15 +56,26 @@ def best_constant(log: BanditLog) -> Trees:
     """Ranks the actions by their self-normalised estimates, so a row takes the best it allows."""
     rows = log.select(log.known)
     weight = np.exp(rows.log_propensity.min() - rows.log_propensity)
-    total, squares, gain = (
-        np.bincount(rows.action, x, log.space.size)
-        for x in (weight, weight**2, weight * (rows.cost.mean() - rows.cost))
+    gain = rows.cost.mean() - rows.cost
+    scores = _shrunk_means(gain, weight, rows.action, log.space.size)
+    if log.available is not None:
+        # An action must get no credit for the kind of row that allows it, so each kind has a level.
+        kinds, kind = np.unique(
+            np.packbits(log.available[rows.context], 1), return_inverse=True, axis=0
+        )
+        for _ in range(_ROUNDS):
+            levels = _shrunk_means(gain - scores[rows.action], weight, kind, len(kinds))
+            scores = _shrunk_means(gain - levels[kind], weight, rows.action, log.space.size)
+    return Trees.of(np.where(log.space.counts(rows.action) > 0, scores, -2 * log.max_cost))
+
+
+def _shrunk_means(values: Array, weight: Array, group: Array, groups: int) -> Array:
+    total, squares, sums = (
+        np.bincount(group, x, groups) for x in (weight, weight**2, weight * values)
     )
-    tried = squares > 0
-    effective_rows = total[tried] ** 2 / squares[tried]
-    scores = np.full(log.space.size, -2 * log.max_cost)
-    scores[tried] = gain[tried] / total[tried] * effective_rows / (effective_rows + PRIOR_ROWS)
-    return Trees.of(scores)
+    # The mean times n / (n + PRIOR_ROWS), where n = total² / squares is the effective rows.
+    means: Array = sums * total / (total**2 + PRIOR_ROWS * squares).clip(min=np.finfo(float).tiny)
+    return means
 
 
 @register

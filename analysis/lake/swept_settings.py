@@ -21,6 +21,10 @@ OPTION = "option."
 """Likewise before the public name of a data set's or a logging policy's swept option."""
 NOT_SWEPT = ""
 """A cell's place on the axis of a setting that it does not sweep."""
+OVER_CONSTANT = [
+    f"over_constant{end}" for end in ("", "_low", "_high", "_detectable", "_rows_needed")
+]
+"""The columns of a real log's comparisons with `constant`."""
 TAKEN = {
     *("dataset", "algorithm", "rule", "metric", "seed"),
     *(CONDITIONS.keys() - CONDITION_DEFAULTS.keys()),
@@ -31,7 +35,7 @@ TAKEN = {
     *("beats_logger", "beats_constant", "seeds_worse_than_logger", "seeds_needed"),
     *("worst_case", "worst_seed"),
     *("detectable", "rows_needed", "against_constant"),
-    *("over_constant", "over_constant_low", "over_constant_high"),
+    *OVER_CONSTANT,
 }
 """The other axes, and the columns of every table."""
 

@@ -25,6 +25,7 @@ POWER = (
     "There, detectable is the smallest gain that this log would show four times in five, and a "
     "whole log of about the rows needed would show the observed difference as often."
 )
+MOST_ROWS = 1e10
 _ESTIMATED = "estimated"
 """The check of `inspect` that has a note of its own here."""
 _NO_VERDICT = (
@@ -52,7 +53,7 @@ def sources(evaluation: Evaluation, *, per_seed: bool = False) -> list[str]:
         size = captions.counted(len(sample), "test row")
         if (folds := len(log.stored.folds)) > 1:
             size = f"all {len(sample):,} rows, cross-fitted in {folds} folds"
-        elif not log.has_learners:
+        elif log.stored.holds_every_row:
             size = f"all {len(sample):,} rows"
         size += f" in {groups:,} groups" * (groups < len(sample))
         size += " with weights" * bool((sample.row_weight != 1).any())
@@ -141,6 +142,10 @@ def power(rows: pd.DataFrame) -> list[str]:
     return [POWER] if rows["detectable"].notna().any() else []
 
 
+def rows_needed(count: float) -> str:
+    return f"about {count:,.0f} rows" if count < MOST_ROWS else "no number of rows"
+
+
 def personalising(evaluation: Evaluation, rows: pd.DataFrame) -> list[str]:
     """For each log, whether any policy that looks at the context beats `constant`."""
     scope, lines = evaluation.scope, []
@@ -149,17 +154,29 @@ def personalising(evaluation: Evaluation, rows: pd.DataFrame) -> list[str]:
         if len(evaluation.logs) > 1:
             place = f" on {scope.name(str(name))}"
         constant = "constant"
-        if (chosen := log.chosen_constant()) is not None:
+        if (chosen := log.action_taken_by(log.constant)) is not None:
             constant += f", which is {scope.name(scope.all_cells['algorithm'][chosen])}"
-        winners = own.loc[own["against_constant"] == BETTER, "cell"].unique()
-        if len(winners):
+        better = own.loc[own["against_constant"] == BETTER, "cell"].unique().tolist()
+        winners = [cell for cell in better if log.action_taken_by(cell) is None]
+        if winners:
             names = listed([*map(scope.name, scope.variants()[winners])], 8)
             lines.append(f"Personalising pays{place}. Better than {constant}: {names}.")
         else:
-            lines.append(f"Personalising is not shown to pay{place}: nothing beats {constant}.")
+            lines.append(
+                f"Personalising is not shown to pay{place}: no policy that uses the context beats "
+                f"{constant}."
+            )
+        undecided = own[own["over_constant_detectable"].notna()].drop_duplicates("cell")
+        lines += [
+            f"Against constant{place}, this log could detect a gain of "
+            f"{row['over_constant_detectable']:.2g} for {scope.name(scope.variants()[row['cell']])}"
+            f", and {rows_needed(row['over_constant_rows_needed'])} would show the observed "
+            "difference."
+            for row in undecided.to_dict("records")
+        ]
     gaining = rows[rows["verdict"] == BETTER].to_dict("records")
     logs = [(evaluation.logs[row["source"]], row["cell"]) for row in gaining]
-    if any(log.constant is None and log.roles[cell] == "" for log, cell in logs):
+    if any(log.constant is None and log.learns(cell) for log, cell in logs):
         lines.append("One action for all may do as well. To see, add `constant` to the methods.")
     return lines
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oplbench.analysis.chosen import Results
+from oplbench.analysis.lake.swept_settings import OVER_CONSTANT
 from oplbench.analysis.ope.values import evaluated_logs
 from oplbench.analysis.ope.verdicts import RealLog, Row
 from oplbench.analysis.scope import Scope
@@ -17,7 +18,7 @@ _NO_RESULT = {"n": 0, "best": False, "verdict": "", "against_constant": "", "war
 _FIGURES = (
     *("sem", "ci_low", "ci_high", "difference", "difference_low", "difference_high"),
     *("rows", "unknown_rows", "effective_rows", "detectable", "rows_needed"),
-    *("over_constant", "over_constant_low", "over_constant_high"),
+    *OVER_CONSTANT,
 )
 
 

@@ -58,17 +58,17 @@ class _Margins(NamedTuple):
 
 
 class Intervals:
-    """For estimates on one sample. Each interval errs `caution` times as seldom as it says."""
+    """For estimates on one sample."""
 
-    def __init__(self, sample: LoggedSample, support: str = UNKNOWN, caution: int = 1) -> None:
+    def __init__(self, sample: LoggedSample, support: str = UNKNOWN) -> None:
         self._sample, self._span = sample, sample.highest - sample.lowest
-        self._support, self._caution = support, caution
+        self._support = support
         self._sizes = np.bincount(sample.cluster_index).astype(float)
 
-    def of(self, estimate: Estimate) -> Interval:
+    def of(self, estimate: Estimate, comparisons: int = 1) -> Interval:
         bounds = self._sample.lowest, self._sample.highest
         nothing = np.zeros(len(self._sample))
-        return self._interval(estimate, Estimate(0, nothing), 1, *bounds)
+        return self._interval(estimate, Estimate(0, nothing), comparisons, *bounds)
 
     def of_difference(self, first: Estimate, second: Estimate, comparisons: int = 1) -> Interval:
         """`first` − `second`, paired by row. So many such intervals all hold at once, at 95%."""
@@ -129,7 +129,7 @@ class Intervals:
         return _Margins(chance, bias + self._excess(first) + self._excess(second)[::-1])
 
     def _quantile(self, comparisons: int) -> float:
-        tail = (1 - CONFIDENCE) / 2 / comparisons / self._caution
+        tail = (1 - CONFIDENCE) / 2 / comparisons
         return float(scipy.special.stdtrit(self._degrees_of_freedom, 1 - tail))
 
     def _standard_error(self, deviations: Array) -> float:

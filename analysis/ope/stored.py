@@ -21,8 +21,6 @@ from oplbench.common.hashing import digest
 
 _ABOUT_ROWS = [name for name in SCHEMAS["evaluators"].names if name != "network"]
 _OF_ESTIMATE = ["value", "influence", "weight", "leverage", "centred"]
-_CAUTION_OF_CROSS_FITTING = 4
-"""Each fold's policy has learnt from the other folds' rows, so their errors are correlated."""
 
 
 class SeedPolicy(NamedTuple):
@@ -81,9 +79,9 @@ class StoredLog:
         self.propensities_estimated: bool = row["propensities_estimated"]
         edges = [*([0] if row["fold_starts"] is None else row["fold_starts"]), len(row["row"])]
         self.folds = list(map(range, edges, edges[1:]))
-        self._take(range(edges[-1]), _CAUTION_OF_CROSS_FITTING if len(self.folds) > 1 else 1)
+        self._take(range(edges[-1]))
 
-    def _take(self, rows: range, caution: int) -> None:
+    def _take(self, rows: range) -> None:
         own = {
             name: column[rows.start : rows.stop]
             for name, column in self._row.items()
@@ -102,14 +100,14 @@ class StoredLog:
             worst=self._worst,
             row_weight=weight / weight.mean(),
         )
-        self.intervals = Intervals(self.sample, self._support, caution)
+        self.intervals = Intervals(self.sample, self._support)
         self.logger = TargetPolicy(np.ones(len(rows)), self.sample.modelled)
 
     def part(self, rows: range) -> "StoredLog":
         if rows == self.rows:
             return self
         part = copy(self)
-        part._take(rows, 1)
+        part._take(rows)
         return part
 
     def seeds(self, results: Results, cell: int, *, greedy: bool) -> Iterator[SeedPolicy]:

@@ -11,11 +11,14 @@ from oplbench.analysis.baselines import cells_of
 from oplbench.analysis.chosen import Results
 from oplbench.analysis.estimators import estimated_metrics
 from oplbench.analysis.lake.reader import CampaignView
-from oplbench.analysis.lake.schema import ACTION, CONSTANT, CONTROL, GIVEN, LOGGER
+from oplbench.analysis.lake.schema import CONSTANT, CONTROL, GIVEN, LOGGER
 from oplbench.analysis.ope.stored import Mixture, SeedPolicy, StoredLog, on_rows
 from oplbench.analysis.statistics import Array
 from oplbench.common.estimators.base import Estimate, TargetPolicy, on_policy
 from oplbench.common.estimators.support import UNKNOWN
+
+_CAUTION_OF_CROSS_FITTING = 4
+"""Each fold's policy has learnt from the other folds' rows, so their errors are correlated."""
 
 
 class PolicyValue(NamedTuple):
@@ -27,6 +30,8 @@ class PolicyValue(NamedTuple):
     is_logger: bool = False
     is_stored: bool = True
     """False for a plugin's estimate that no run has made yet."""
+    caution: int = 1
+    """Its intervals err so many times as seldom as they say."""
 
 
 class MethodValue(NamedTuple):
@@ -86,11 +91,12 @@ class LogValues:
     def is_logger(self) -> Array:
         return cells_of(self.results.view, LOGGER)
 
+    def learns(self, cell: int) -> bool:
+        return self.roles.get(cell) in ("", CONSTANT) and not self.is_logger[cell]
+
     @property
     def has_learners(self) -> bool:
-        """Or any other cell that some rows cannot judge."""
-        fixed = self.roles.isin([GIVEN, ACTION, CONTROL]) | self.is_logger[self.roles.index]
-        return not (fixed.all() and self.stored.holds_every_row)
+        return any(map(self.learns, self.roles.index))
 
     def rows_of(self, cell: int) -> range:
         """Those on which it is shown."""
@@ -116,7 +122,9 @@ class LogValues:
         if not (found := self._mixture(cell, self._metrics[metric].greedy)):
             return None
         policy = found.policy and on_rows(found.policy, rows)
-        return self.evaluate(policy, metric, self._stored_of[cell].part(rows))
+        value = self.evaluate(policy, metric, (log := self._stored_of[cell]).part(rows))
+        is_pooled = len(log.folds) > 1 and rows == log.rows and self.learns(cell)
+        return value._replace(caution=_CAUTION_OF_CROSS_FITTING) if is_pooled else value
 
     def by_seed(self, cell: int, metric: str) -> Iterator[tuple[SeedPolicy, PolicyValue]]:
         for each in self._seeds(cell, self._metrics[metric].greedy):

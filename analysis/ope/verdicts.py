@@ -104,6 +104,7 @@ class RealLog(LogValues):
         """Both are on the same rows. The verdict is on `first`."""
         if not (first and second):
             return Comparison()
+        comparisons *= max(first.caution, second.caution)
         pair, intervals = (first.estimate, second.estimate, comparisons), first.on.intervals
         if not (first.is_stored and second.is_stored) or any(map(_lacks_a_model, (first, second))):
             return Comparison()
@@ -125,7 +126,7 @@ class RealLog(LogValues):
 
     def row(self, cell: int, value: PolicyValue, metric: str, comparisons: int) -> Row:
         sample = value.on.sample
-        own = self._in_units(value.on.intervals.of(value.estimate), metric)
+        own = self._in_units(value.on.intervals.of(value.estimate, value.caution), metric)
         row: Row = dict(zip(("mean", "sem", "ci_low", "ci_high"), own, strict=True))
         effective = float(effective_sample_size(sample.row_weight * value.policy.weight))
         row |= {"rows": len(sample), "effective_rows": effective, "warning": self.warning(value)}
@@ -136,7 +137,8 @@ class RealLog(LogValues):
         }
         reference = self.mixture(self.control, metric, value.on.rows)
         found = self.compare(value, reference, metric, comparisons)
-        if cell == self.control or (self.control is None and self.is_logger[cell]):
+        is_reference = self.is_logger[cell] if self.control is None else cell == self.control
+        if is_reference and not found.gap.low < found.gap.high:
             found = Comparison(Interval(0, 0, 0, 0))
         over = self._over_constant(cell, value, metric, comparisons)
         return {
@@ -147,24 +149,23 @@ class RealLog(LogValues):
             "against_constant": over.verdict,
             "detectable": found.detectable,
             "rows_needed": found.rows_needed,
+            "over_constant_detectable": over.detectable,
+            "over_constant_rows_needed": over.rows_needed,
         }
-
-    def personalises(self, cell: int) -> bool:
-        return self.roles.get(cell) in ("", GIVEN) and not self.is_logger[cell]
 
     def _over_constant(
         self, cell: int, value: PolicyValue, metric: str, comparisons: int
     ) -> Comparison:
-        if self.constant is None or not self.personalises(cell):
+        if self.constant is None or self.roles.get(cell) not in ("", GIVEN):
             return Comparison()
         if len(value.on.rows) > len(self.stored.rows):
             return self.between(cell, self.constant, metric, comparisons)
         constant = self.mixture(self.constant, metric, value.on.rows)
         return self.compare(value, constant, metric, comparisons)
 
-    def chosen_constant(self) -> int | None:
-        """The row of the action that `constant` chose, if it has one."""
-        own = None if self.constant is None else self.signature(self.constant, greedy=True)
+    def action_taken_by(self, cell: int | None) -> int | None:
+        """The row of the one action that a cell's policy takes, if there is such a row."""
+        own = None if cell is None else self.signature(cell, greedy=True)
         actions = self.roles.index[self.roles.isin([ACTION, CONTROL])].tolist()
         return next((x for x in actions if own and self.signature(x, greedy=True) == own), None)
 

@@ -160,8 +160,8 @@ def _ranked_first(scope: Scope, metric: str, among: str) -> Iterator[str]:
 def _by_estimates(scope: Scope) -> Iterator[str]:
     evaluation = Evaluation(scope)
     rows = evaluation.summaries(bold=False)
-    rows = rows[(rows["n"] > 0) & ~cells_of(scope.view, LOGGER)[rows["cell"]]]
     against_constant = ope_captions.personalising(evaluation, rows)
+    rows = rows[(rows["n"] > 0) & ~cells_of(scope.view, LOGGER)[rows["cell"]]]
     # The policy that the search did not aim at is named only where its verdict is another.
     other = " when sampled" if scope.view.record["target"] == "greedy" else " when greedy"
     names = scope.variants()[rows["cell"]].map(scope.name).set_axis(rows.index).astype(str)

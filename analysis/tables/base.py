@@ -8,6 +8,7 @@ from itertools import chain
 import pandas as pd
 
 from oplbench.analysis.captions import BOLD, BOLD_COST_STRUCTURE
+from oplbench.analysis.lake.swept_settings import OVER_CONSTANT
 from oplbench.analysis.render.grid import Grid
 from oplbench.analysis.render.html import as_html, as_paragraphs
 from oplbench.analysis.render.latex import as_latex
@@ -115,7 +116,7 @@ class Table:
 _LAST_COLUMNS = {
     *("beats_logger", "beats_constant", "seeds_worse_than_logger", "seeds_needed", "chose"),
     *("detectable", "rows_needed", "against_constant"),
-    *("over_constant", "over_constant_low", "over_constant_high"),
+    *OVER_CONSTANT,
 }
 """Newer than the others, whose places a script may rely on."""
 

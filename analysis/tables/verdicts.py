@@ -10,6 +10,7 @@ import pandas as pd
 from oplbench.analysis import captions, choices, footing
 from oplbench.analysis.chosen import Results
 from oplbench.analysis.estimators import estimated_metrics
+from oplbench.analysis.lake.swept_settings import OVER_CONSTANT
 from oplbench.analysis.ope import captions as ope_captions
 from oplbench.analysis.ope.evaluation import Evaluation
 from oplbench.analysis.ope.verdicts import NOT_STORED
@@ -36,8 +37,7 @@ _VERDICT = [
     *("rows", "unknown_rows", "effective_rows"),
 ]
 _POWER = ["detectable", "rows_needed"]
-_OVER_CONSTANT = ["over_constant", "over_constant_low", "over_constant_high", "against_constant"]
-_MOST_ROWS = 1e10
+_OVER_CONSTANT = ["against_constant", *OVER_CONSTANT]
 
 
 def verdict_table(evaluation: Evaluation, options: Options) -> Table:
@@ -238,7 +238,9 @@ class _Figures:
 
 def _power_columns(rows: pd.DataFrame, figures: _Figures) -> dict[str, list[Entry]]:
     def count(needed: float) -> Entry:
-        return Entry(f"{needed:,.0f}" if needed < _MOST_ROWS else "no number" * (needed > 0))
+        return Entry(
+            f"{needed:,.0f}" if needed < ope_captions.MOST_ROWS else "no number" * (needed > 0)
+        )
 
     if rows["detectable"].isna().all():
         return {}

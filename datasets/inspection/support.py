@@ -39,8 +39,8 @@ def support_shown(action: Array, propensity: Array, offered: Array | int, cluste
     propensity = _unrounded(propensity)
     fixed = np.zeros(action.max() + 1)
     fixed[action] = propensity
-    # A barred action would have left its probability to the others.
-    if (fixed[action] == propensity).all() and fixed.sum() > 1 - _NEGLIGIBLE:
+    # A barred action would have left its probability to the others, and raised their sum.
+    if (fixed[action] == propensity).all() and abs(fixed.sum() - 1) < _NEGLIGIBLE:
         return FULL if len(action) >= _FEWEST_ROWS else UNKNOWN
     weight = 1 / propensity.clip(min=1e-100)
     barred = offered - weight

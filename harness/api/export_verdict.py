@@ -1,7 +1,7 @@
 """How an exported policy does against the logger or the control. It is chosen beforehand."""
 
 from collections.abc import Mapping
-from math import isfinite
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from oplbench.algorithms.saved.policy import SavedPolicy
 from oplbench.analysis.baselines import against_constant, against_logger
 from oplbench.analysis.chosen import Results
 from oplbench.analysis.estimators import estimated_metrics
+from oplbench.analysis.ope.captions import rows_needed
 from oplbench.analysis.ope.evaluation import Evaluation
 from oplbench.analysis.ope.verdicts import BETTER, SAME, UNDECIDED, WORSE, RealLog, Row
 from oplbench.analysis.scope import Scope
@@ -135,16 +136,17 @@ def _row(log: RealLog, cell: int, seed: int, metric: str, floor: float, actions:
     if floor:
         kept = 1 - floor * (actions if value.on.allowed is None else value.on.allowed)
         weight = kept * value.policy.weight + floor / value.on.sample.propensity
-        value = log.evaluate(value.policy._replace(weight=weight), metric, value.on)
+        floored = log.evaluate(value.policy._replace(weight=weight), metric, value.on)
+        value = floored._replace(caution=value.caution)
     return log.row(cell, value, metric, log.comparisons if whole else log.comparisons_of_seeds)
 
 
 def _power(test: Mapping[str, Any]) -> str:
     if not test.get("detectable"):
         return ""
-    rows = f"about {test['rows_needed']:,.0f}" if test["rows_needed"] else "no number of"
+    rows = rows_needed(test["rows_needed"] or inf)
     return (
-        f" This log could detect a gain of {test['detectable']:.2g}, and {rows} rows would show "
+        f" This log could detect a gain of {test['detectable']:.2g}, and {rows} would show "
         "the observed difference."
     )
 

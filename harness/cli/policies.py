@@ -55,12 +55,16 @@ def judge(
     control: Annotated[
         str | None, typer.Option(help="An action to judge it against.", show_default="the logger")
     ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="One that was recorded after the action."),
+    ] = None,
     changes: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Any other option of `log-table`."),
     ] = None,
 ) -> None:
-    """Estimate a policy that you already have on a whole log. Nothing is trained or stored."""
+    """Estimate a policy that you already have on a whole log. No policy is trained."""
     from oplbench.harness.campaign.source import parse_assignments
 
     named = {"action": action, "propensity": propensity, "reward": reward, "cost": cost}
@@ -69,7 +73,7 @@ def judge(
         given_action=given_action,
         given_probability=given_probability,
         policy=policy,
-        **{**named, "control": control, **parse_assignments(changes or [])},
+        **{**named, "control": control, "ignore": ignore, **parse_assignments(changes or [])},
     )
     typer.echo(table.to_text(), nl=False)
 

@@ -70,7 +70,7 @@ def given_policy(
     if isinstance(source, Path):
         policy = SavedPolicy.load(folder / source.expanduser())
         shares = _shares(policy, data, adapter)
-        learnt = policy.origin.get("data") == data.key
+        learnt = _has_learnt_from(policy, data)
         return GivenPolicy(shares[contexts, actions], sparse.csr_array(shares), learnt)
     if source not in data.given:
         raise UserError(f"{source.holds}: names a column, which only a `log-table` has")
@@ -79,6 +79,20 @@ def given_policy(
         return GivenPolicy(values)
     parts, shape = (np.ones(len(values)), (contexts, values)), (len(values), data.space.size)
     return GivenPolicy((values == actions).astype(float), sparse.csr_array(parts, shape))
+
+
+def _has_learnt_from(policy: SavedPolicy, data: LoggedData) -> bool:
+    marks, own = data.marks, policy.origin.get("log")
+    if not isinstance(own, dict):  # An earlier export has only the key.
+        own = marks if policy.origin.get("data") == data.key else {}
+    if own.get("events") != marks["events"]:
+        return False
+    if marks["test"] is None or own.get("test") != marks["test"]:
+        raise UserError(
+            "policy: it was trained on this very log, and on some of the rows that would judge it "
+            "here; its own verdict is in its policy.json. Judge it on a newer log"
+        )
+    return True
 
 
 def _source(options: Mapping[str, Any]) -> GivenColumn | Path:

@@ -152,7 +152,7 @@ class RealTask(Task):
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def policy(self, network: Network) -> SavedPolicy:
-        data, origin = self.data, {"ranges": dict(self.data.ranges)}
+        data, origin = self.data, {"ranges": dict(self.data.ranges), "log": self.data.marks}
         return SavedPolicy(network, data.space, data.action_names, data.encoder, origin)
 
     def inspect(self, seed: int) -> Inspection:

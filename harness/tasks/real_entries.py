@@ -1,14 +1,15 @@
 """A campaign's rows on a real log: its own entries, and one for each action."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oplbench.algorithms.methods.baselines import Given, Logger
 from oplbench.algorithms.methods.constants import Always, Constant
 from oplbench.analysis.lake.schema import ACTION, CONSTANT, CONTROL, GIVEN
 from oplbench.common.errors import UserError, within
 from oplbench.datasets.adapter import Adapter
+from oplbench.datasets.logged import LoggedData
 from oplbench.harness.campaign.schema import Campaign, Resources
 from oplbench.harness.tasks.base import Entry
 from oplbench.harness.tasks.given import given_policy
@@ -39,13 +40,20 @@ def entries_on(
 
 
 def _with_role(entry: Entry, task: "RealTask", campaign: Campaign, adapter: Adapter) -> Entry:
+    if entry.method is Always:
+        return entry._replace(options=_as_the_log_spells(entry.options, task.data), role=ACTION)
     if entry.method is not Given:
-        return entry._replace(role={Constant: CONSTANT, Always: ACTION}.get(entry.method))
+        return entry._replace(role=CONSTANT if entry.method is Constant else None)
     given = given_policy(entry.options, task.data, adapter, campaign._folder)
-    if given.learnt_from_the_log and task.data.folds:
-        raise UserError("policy: it was trained on this very log, so under `folds` no row is new")
     own = replace(task, given=given, on_all_rows=not given.learnt_from_the_log)
     return entry._replace(task=own, role=GIVEN)
+
+
+def _as_the_log_spells(options: Mapping[str, Any], data: LoggedData) -> dict[str, Any]:
+    from oplbench.datasets.tabular.action_names import action_finder  # workers never need pandas
+
+    numbers = {key: action_finder(data.action_names)(value) for key, value in options.items()}
+    return {k: options[k] if x is None else str(data.action_names[x]) for k, x in numbers.items()}
 
 
 def _action_rows(task: "RealTask", *, has_constant: bool) -> Iterator[Entry]:

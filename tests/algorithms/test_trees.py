@@ -89,3 +89,14 @@ def test_the_best_constant_is_weighted_by_the_propensities_and_not_won_by_one_lu
     rows.loc[0, ["item", "click"]] = "none", 1
     assert rows.groupby("item")["click"].mean().argsort().tolist() == [1, 0, 2]
     assert best_constant(load(rows).whole).bias.argmax() == 1
+
+
+def test_an_action_gets_no_credit_for_the_customers_who_may_have_it():
+    """Only keen customers may have a loan, and it suits them less than a card."""
+    rows = bank(barring=True)
+    keen = rows["offers"].str.contains("loan")
+    chance = np.where(keen, rows["item"].map({"card": 0.7, "loan": 0.6, "none": 0.3}), 0.05)
+    rows["click"] = 1 * (np.random.default_rng(0).random(len(rows)) < chance)
+    assert rows.groupby("item")["click"].mean().idxmax() == "loan"
+    scores = best_constant(load(rows, available="offers").whole).bias
+    assert scores.argsort().tolist() == [2, 1, 0]

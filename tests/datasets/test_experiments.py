@@ -121,6 +121,10 @@ def test_even_a_few_barred_actions_show_under_an_even_logger():
     assert (told.support, checks(told)) == ("full", [])
 
 
+def test_an_even_logger_that_always_lacks_one_action_has_partial_support():
+    assert inspect_data(load(bank().assign(p=0.5))).support == "partial"
+
+
 def test_support_is_known_only_where_the_log_shows_it():
     sixths = bank().assign(item=np.arange(3000) % 6, p=0.17)
     found = [inspect_data(load(rows)).support for rows in (bank(), sixths, shop(3000), bank(100))]

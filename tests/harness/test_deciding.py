@@ -1,12 +1,14 @@
 """A real log as a tool for deciding: baselines, a control, given policies, power and folds."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import oplbench
-from made_up_logs import bank, load, sampled
+from made_up_logs import ROLES, bank, load, sampled
 from oplbench import UserError
 from oplbench.harness.cli.app import app
 from real_logs import QUICK, entry, once
@@ -64,7 +66,7 @@ def test_the_table_says_whether_personalising_pays(controlled):
     assert found["against_constant"][["policy-tree", "today", "logger"]].tolist() == [
         "better",
         "better",
-        "",
+        "worse",
     ]
     gain = found["mean"]["policy-tree"] - found["mean"]["constant"]
     assert found["over_constant"]["policy-tree"] == pytest.approx(gain)
@@ -114,7 +116,7 @@ def test_a_policy_that_is_the_control_gains_nothing(lake):
     found = rows_of(lake)
     assert found["verdict"][["logger", "constant"]].tolist() == ["worse", "same"]
     assert found["verdict"]["direct"] != "better"
-    assert "not shown to pay: nothing beats constant, which is always loan" in table.to_text()
+    assert "no policy that uses the context beats constant, which is always loan" in table.to_text()
 
 
 def test_without_constant_a_gain_comes_with_a_hint_and_no_further_rows(lake):
@@ -130,6 +132,34 @@ def test_constant_is_chosen_without_the_test_rows(lake):
     run_here(once(entry(rows), algorithms=["constant"]), lake)
     assert rows_of(lake)["mean"][["constant", "always none"]].tolist() == pytest.approx([0, 1])
     assert oplbench.export("real", lake / "out", lake=lake).rules() == ["always: loan"]
+
+
+def test_a_logger_that_personalises_well_is_said_to_beat_constant(lake):
+    rng = np.random.default_rng(0)
+    x, follows = rng.normal(size=1500), rng.random(1500) < 0.8
+    item, p = np.where((x > 0) == follows, "a", "b"), np.where(follows, 0.8, 0.2)
+    rows = pd.DataFrame({"x": x, "item": item, "p": p, "click": 1 * follows})
+    table = run_here(once(entry(rows), algorithms=["logger", "constant"]), lake).table
+    assert re.search("Personalising pays.*: logger", table.to_text())
+
+
+def test_an_undecided_gain_over_constant_says_what_would_tell(lake):
+    rows = bank(900)
+    given = {"name": "given", "action": "ours"}
+    log = entry(rows.assign(ours=np.where(rows["x"] > 1, "card", "loan")))
+    methods = ["constant", given, {"name": "mine", "algorithm": "always", "action": "CARD"}]
+    text, found = run_here(once(log, algorithms=methods), lake).table.to_text(), rows_of(lake)
+    assert found["against_constant"]["given"] == "cannot tell"
+    assert f"detect a gain of {found['over_constant_detectable']['given']:.2g} for given" in text
+    assert found["mean"]["mine"] == found["mean"]["always card"]
+
+
+def test_the_cost_of_exploring_around_the_control_is_told(controlled, tmp_path):
+    policy = oplbench.export(
+        "real", tmp_path, algorithm="always none", lake=controlled[1], floor=0.2
+    )
+    sampled, greedy = policy.origin["test"].values()
+    assert (sampled["verdict"], sampled["control"]) == ("better", pytest.approx(greedy["value"]))
 
 
 def test_every_cannot_tell_says_what_would(lake):
@@ -188,7 +218,11 @@ def test_an_exported_policy_is_judged_on_all_of_a_new_log_but_not_of_its_own(con
     found = oplbench.judge(tmp_path / "new.csv", **options).frame.iloc[-1]
     agrees = policy.predict(new)["action"] == new["item"]
     assert (found["mean"], found["rows"]) == (pytest.approx(new["click"][agrees].mean()), 500)
-    assert {*oplbench.judge(rows, ignore="ours", **options).frame["rows"]} == {800}
+    # Its own log is known again with other features, and only its own test rows may judge.
+    assert {*oplbench.judge(rows, **options).frame["rows"]} == {800}
+    for split in ({"test_share": 0.5}, {"folds": 2}):
+        with pytest.raises(UserError, match="trained on this very log"):
+            oplbench.judge(rows, **split, **options)
 
 
 @pytest.mark.parametrize(
@@ -244,6 +278,16 @@ def test_cross_fitting_lets_every_row_count_and_none_judge_what_it_trained(lake,
     assert oplbench.export("real", lake / "out", algorithm="direct", lake=lake).origin[
         "cross_fitted"
     ]
+
+    with pytest.raises(UserError, match="trained on this very log"):
+        oplbench.judge(rows, policy=lake / "out", **ROLES)
+    # What has learnt nothing needs no allowance for the folds.
+    whole = oplbench.judge(rows.assign(to="loan"), given_action="to", **ROLES).frame.iloc[2]
+    assert (
+        found["ci_low"]["constant"]
+        < found["ci_low"]["always loan"]
+        == pytest.approx(whole["ci_low"])
+    )
 
     first_fold = rows.index.isin(pd.read_parquet(lake / "evaluators")["row"][0][:500])
     changed = keys | {"datasets": [entry(rows.assign(click=rows["click"] ^ first_fold), folds=3)]}
