@@ -10,6 +10,7 @@ validation rows, and each its own test rows, from which alone the intervals come
 import argparse
 import logging
 import tempfile
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,7 @@ import torch
 from scipy.special import softmax
 
 import oplbench
+from oplbench.algorithms.saved.policy import OutOfRangeWarning
 from oplbench.analysis.lake.reader import CampaignView
 from oplbench.analysis.ope.evaluation import Evaluation
 from oplbench.analysis.ope.intervals import Intervals
@@ -107,7 +109,8 @@ def judge(world, logs, lake):
     whole, of_logger = log.stored.sample, world.value(world.logger)
     for cell, method in enumerate(METHODS):
         policy = oplbench.export("c", Path(lake, method), algorithm=method, lake=lake)
-        truth = world.value(policy.probabilities(world.features).to_numpy())
+        with warnings.catch_warnings(action="ignore", category=OutOfRangeWarning):  # rare pixels
+            truth = world.value(policy.probabilities(world.features).to_numpy())
         all_terms = log.method(cell, "ips_reward").mixture.policy
         for number in range(logs):
             own = whole.cluster_index % logs == number

@@ -30,6 +30,8 @@ from oplbench.datasets.tabular.encoder import as_written
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_FAR_COLUMNS = 5
+
 
 class UnseenCategoryWarning(UserWarning):
     """Rows hold categories that the policy has learnt nothing about."""
@@ -174,13 +176,17 @@ class SavedPolicy:
     def _features(self, rows: Any, spelling: SpellingOptions) -> Features:
         ranges = self.origin.get("ranges", {})
         features, notices = self._encoder.read(rows, ranges, **spelling)
-        for found in notices:
+        far = sorted((x for x in notices if isinstance(x, Outside)), key=lambda x: -x.rows)
+        for found in [*(x for x in notices if isinstance(x, Unseen)), *far[:_MOST_FAR_COLUMNS]]:
             start = f"column {found.column!r}: {found.rows:,} of {features.shape[0]:,} rows hold"
             if isinstance(found, Unseen):
                 warnings.warn(f"{start} {_of_unseen(found)}", UnseenCategoryWarning, stacklevel=3)
             else:
                 message = f"{start} {_of_outside(found, ranges[found.column])}"
                 warnings.warn(message, OutOfRangeWarning, stacklevel=3)
+        if others := [repr(found.column) for found in far[_MOST_FAR_COLUMNS:]]:
+            message = f"far values are also in the columns {listed(others, 8)}."
+            warnings.warn(message, OutOfRangeWarning, stacklevel=3)
         return features
 
     def _allowed(self, rows: Any, spelling: SpellingOptions) -> sparse.csr_array | None:

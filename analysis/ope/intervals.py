@@ -114,9 +114,8 @@ class Intervals:
         reach_a, reach_b = (self._reach(np.maximum(lead, 0)) for lead in (a - b, b - a))
         steps = np.maximum(reach_a * self._steps(first), reach_b * self._steps(second)[::-1])
 
-        # Each is the h that solves h² = q²·(error² + step·h). As in Wilson's interval, what further
-        # outcomes on both sides would add to the spread cancels.
-        half = quantile**2 * (steps - steps.min()) / 2
+        # Each is the h that solves h² = q²·(error² + step·h).
+        half = quantile**2 * steps / 2
         chance = half + np.hypot(half, quantile * self._standard_error(deviations))
         bias = np.zeros(2)
         for side, (own, other) in enumerate(
@@ -166,16 +165,22 @@ class Intervals:
         return float(np.clip((totals @ totals - len(sample)) / pairs, 0, 1))
 
     def _steps(self, estimate: Estimate) -> Array:
-        """How far below and above the estimate lie the outcomes that would move it."""
+        """How far below and above the estimate lie the outcomes that would move it.
+
+        As in Wilson's interval, what the two sides share cancels.
+        """
         sample, down, up = self._sample, [], []
         for level in self._levels(estimate):
             down.append(self._typical(level - sample.outcome, level - sample.lowest))
             up.append(self._typical(sample.outcome - level, sample.highest - level))
-        return np.array([max(down), max(up)])
+        steps: Array = np.array([max(down), max(up)]) - min(max(down), max(up))
+        return steps
 
     def _typical(self, excess: Array, possible: float) -> float:
         """Weighted by its own size, so a rare large outcome counts without deciding alone."""
-        seen = excess[excess > _ROUNDING * self._span]
+        # `_reach` has a typical row's weight, but a sampled log's clicks weigh far less than that.
+        weight = self._sample.row_weight / np.square(self._sample.row_weight).mean()
+        seen = (weight * excess)[excess > _ROUNDING * self._span]
         return float((seen / seen.sum()) @ seen) if len(seen) else max(possible, 0.0)
 
     def _missing(self, estimate: Estimate) -> tuple[float, float]:

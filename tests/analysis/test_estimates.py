@@ -131,6 +131,13 @@ def test_copies_within_a_group_add_nothing(name, rate):
     assert against_logger(name, copied, weight.repeat(10)) == pytest.approx(once, rel=0.01)
 
 
+def test_clicks_that_were_all_on_the_policys_side_leave_room_for_one_on_the_other():
+    """Half of the rows have a weight of 1.2 and all 5 clicks. The other half have 0.8."""
+    found = against_logger("ips", sample_of(np.arange(400) < 5), np.repeat([1.2, 0.8], 200))
+    assert found.value > 2 * found.standard_error
+    assert found.low < 0
+
+
 def test_more_comparisons_widen_the_interval():
     rng = np.random.default_rng(0)
     sample, weight = sample_of(rng.random(100_000) < 0.5), 2.0 * (rng.random(100_000) < 0.5)

@@ -137,6 +137,15 @@ def test_values_far_outside_the_training_range_are_warned_of(lake):
     assert json.loads((lake / "policy/policy.json").read_text())["format"] == 1
 
 
+def test_many_far_columns_share_a_warning(lake):
+    wide = pd.DataFrame(np.random.default_rng(0).random((300, 8))).add_prefix("c")
+    run_here(once(entry(bank(300).join(wide)), algorithms=[QUICK]), lake)
+    with pytest.warns(OutOfRangeWarning) as caught:
+        oplbench.export("real", lake / "policy", lake=lake).predict(100 * wide.assign(x=0))
+    assert len(caught) == 6
+    assert "also in the columns" in str(caught[-1].message)
+
+
 def test_so_are_those_of_vowpal_wabbits_lines(lake, tmp_path):
     lines = [f"{1 + i % 2}:{i % 3}:0.5 | age:{20 + i % 40} new" for i in range(200)]
     (tmp_path / "log.vw").write_text("\n".join(lines))
