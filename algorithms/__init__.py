@@ -27,6 +27,7 @@ from oplbench.algorithms.settings.declarations import (
     Float,
     Int,
     Setting,
+    Text,
     Widths,
 )
 from oplbench.common.estimators import built_in  # noqa: F401  (registers the built-in estimators)
@@ -66,6 +67,7 @@ __all__ = [
     "SelectionRule",
     "Setting",
     "TargetPolicy",
+    "Text",
     "Tree",
     "Trees",
     "ValidationLog",

@@ -16,7 +16,6 @@ PLACE = ["set", "logger", "rows", "seed"]
 CLEARLY_WORSE = 1.05
 
 
-@register
 class PlainIps(GradientAlgorithm):
     name = "plain-ips"
 
@@ -83,6 +82,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=RUNS, default=list(RUNS), metavar="RUN")
     given, found = parser.parse_args(), {}
+    register(PlainIps)
     for run in given.only:
         name = f"suite-{given.part}-{run}"
         changes = {"name": name, "seeds": given.seeds, **RUNS[run]}

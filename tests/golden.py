@@ -26,7 +26,7 @@ MLP = {"model": "mlp", "hidden": [8], "epochs": 2}
 
 def every_method():
     methods = oplbench.catalogue().query("kind == 'algorithm' and origin == 'built-in'")
-    methods = methods[~methods["name"].isin(["auto", "given", "always"])]
+    methods = methods[methods["name"] != "auto"]
     return [
         {"name": name, **({"epochs": 2} if "epochs" in settings else {})}
         | {key: BRIEF[key] for key in BRIEF if key in settings and name != "direct"}

@@ -22,7 +22,8 @@ PUBLIC = {
     "oplbench.algorithms": "Adam Algorithm Baseline Batch Choice ContextLayer Copies "
     "CostModelled Dense Estimate Estimator Flag Float FullyConnected GREEDY GradientAlgorithm Int "
     "Ips LoggedSample Metric PackedLogs Poem Predictions STOCHASTIC SelectionRule Setting "
-    "TargetPolicy Tree Trees ValidationLog WeightedClassifier Widths build_policy descend imitate "
+    "TargetPolicy Text Tree Trees ValidationLog WeightedClassifier Widths build_policy descend "
+    "imitate "
     "register register_estimator register_metric register_model register_rule until_overfit",
     "oplbench.analysis": "Lake Table compare plot rank report status table",
     "oplbench.datasets": "ActionSpace Adapter BanditLog CampaignPath Categorical LabelledData "

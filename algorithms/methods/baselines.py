@@ -36,7 +36,9 @@ class Given(Algorithm):
 
     @classmethod
     def declines(cls, log: LogKind, settings: Mapping[str, Any]) -> str | None:
-        return None if log.real_log else "it judges a policy on a real log"
+        if not log.real_log:
+            return "it judges a policy on a real log"
+        return None if any(settings.values()) else "it needs `action`, `probability` or `policy`"
 
 
 @register

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oplbench.algorithms.base import Algorithm, register
+from oplbench.algorithms.methods.boosting import Boosting, dense_columns
 from oplbench.algorithms.methods.constants import PRIOR_ROWS
-from oplbench.algorithms.models.boosting import Boosting, dense_columns
 from oplbench.algorithms.models.trees import Tree, Trees
 from oplbench.algorithms.settings.declarations import Float, Int
 from oplbench.common.hashing import random_stream

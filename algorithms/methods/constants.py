@@ -9,7 +9,7 @@ import torch
 from oplbench.algorithms.base import Algorithm, Policy, Privilege, register
 from oplbench.algorithms.models.trees import Trees
 from oplbench.algorithms.settings.declarations import Choice, Text
-from oplbench.common.errors import UserError, unknown, within
+from oplbench.common.errors import UserError
 from oplbench.datasets.arrays import Array
 from oplbench.datasets.log import BanditLog, LogKind
 
@@ -97,9 +97,9 @@ class Always(Algorithm):
         if log.action_names is None:
             return "it names an action of a real log"
         if settings["action"] is None:
-            raise UserError("give `action`, the name of the action to take")
+            return "it needs `action`, the name of the action to take"
+        names = [*map(str, log.action_names)]
         for setting in ("action", "otherwise"):
-            if settings[setting] not in (None, *(names := [*map(str, log.action_names)])):
-                with within(setting):
-                    raise unknown("action", settings[setting], names)
+            if settings[setting] not in (None, *names):
+                raise UserError(f"{setting}: should be an action of the log, such as {names[0]!r}")
         return None

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from oplbench.algorithms.base import register
 from oplbench.algorithms.methods.boosted import TreeMethod, reward_models
-from oplbench.algorithms.models.boosting import Boosting, dense_columns
+from oplbench.algorithms.methods.boosting import Boosting, dense_columns
 from oplbench.algorithms.models.trees import Tree, Trees
 from oplbench.algorithms.settings.declarations import Float, Int
 from oplbench.common.references import BIBTEX

@@ -6,7 +6,7 @@ from statistics import median
 
 import pandas as pd
 
-from .filling import markdown
+from .filling import markdown, signed
 
 COVERAGE = {
     "covers value": "Value",
@@ -26,7 +26,7 @@ def ratio(row, peer, ours, digits, sources):
 def calibration(sources):
     found = pd.read_csv(sources.file("calibration.csv"), index_col=0)
     rows = [
-        [kind.capitalize(), f"{row['true gain']:z.3f}", *(f"{100 * row[x]:.1f}" for x in COVERAGE)]
+        [kind.capitalize(), signed(row["true gain"], 3), *(f"{100 * row[x]:.1f}" for x in COVERAGE)]
         for kind, row in found.iterrows()
     ]
     return markdown(["Kind of log", "True gain", *COVERAGE.values()], rows)

@@ -55,7 +55,7 @@ def columns_in(campaign: Campaign) -> list[GivenColumn]:
     """Those that hold the campaign's given policies. Call it while its plugins are loaded."""
     found = []
     for entry in campaign.algorithms:
-        if ALGORITHMS[entry.algorithm] is Given:
+        if ALGORITHMS[entry.algorithm] is Given and entry.options:
             with within(f"algorithm {entry.name!r}"):
                 found.append(_source(entry.options))
     return [source for source in dict.fromkeys(found) if isinstance(source, GivenColumn)]

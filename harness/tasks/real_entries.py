@@ -42,7 +42,7 @@ def entries_on(
 def _with_role(entry: Entry, task: "RealTask", campaign: Campaign, adapter: Adapter) -> Entry:
     if entry.method is Always:
         return entry._replace(options=_as_the_log_spells(entry.options, task.data), role=ACTION)
-    if entry.method is not Given:
+    if entry.method is not Given or not entry.options:
         return entry._replace(role=CONSTANT if entry.method is Constant else None)
     given = given_policy(entry.options, task.data, adapter, campaign._folder)
     own = replace(task, given=given, on_all_rows=not given.learnt_from_the_log)

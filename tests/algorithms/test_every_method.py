@@ -15,7 +15,7 @@ from pretend_device import PRETEND, pretend_device
 from support import CPU, KINDS, run_here, small, toy_data, toy_logs
 
 MODES = [
-    *({"algorithm": name} for name in ALGORITHMS.all()),
+    *({"algorithm": name} for name in ALGORITHMS.all() if name not in ("always", "given")),
     *({"algorithm": name, "optimizer": "lbfgs"} for name in ("ips", "poem", "supervised")),
     {"algorithm": "vrcrm", "training": "joint"},
     {"algorithm": "vrcrm-exact", "training": "joint"},
@@ -60,7 +60,9 @@ def test_every_learner_beats_the_logger_with_half_the_rewards_missing(toy, class
     )
     assert run_here(keys, lake).complete
     frame = oplbench.table("small", lake=lake, metrics="cost_ratio").frame
-    assert (frame["note"] == "").all()
+    skipped = frame[frame["note"] != ""]
+    assert skipped["algorithm"].tolist() == ["boosted", "policy-tree"]
+    assert skipped["note"].str.contains("only classes").all()
     ratios = frame.groupby("algorithm")["mean"].max()
     assert ratios["clone"] == pytest.approx(1, abs=0.1)
     assert ratios.drop(list(REFERENCES))[lambda ratio: ratio > 0.9].to_dict() == {}

@@ -31,6 +31,7 @@ PUBLIC = {name: getattr(x, name) for x in map(import_module, PACKAGES) for name 
 EXCUSED = {
     "BIBTEX": "the text of the built-ins' own references",
     "CostModel": "the inside of the public `CostModelled`",
+    "random_stream": "NumPy's own generator, from a seed and a purpose",
 }
 # The built-in adapters are fronts for the readers of files, and the supervised logger is one for
 # the trainer. Neither readers nor trainer are a part of the interface.

@@ -10,9 +10,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from made_up_logs import bank, load, shop
 from oplbench.algorithms import Trees
 from oplbench.algorithms.base import ALGORITHMS
+from oplbench.algorithms.methods.boosting import Boosting
 from oplbench.algorithms.methods.constants import best_constant
 from oplbench.algorithms.methods.policy_tree import doubly_robust_scores
-from oplbench.algorithms.models.boosting import Boosting
 from oplbench.datasets import LoggedData
 from support import settings_for
 

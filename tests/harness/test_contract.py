@@ -18,6 +18,7 @@ ROWS = (ROOT / "harness/starters/adapter.txt").read_text()
 ROWS = ROWS.replace("$cls", "Rows").replace("$name", "'rows'")
 WEIGHT, GREEDY = "w = batch.weight(logits, clip=1e6)", "np.eye(log.space.size)[costs.argmin(1)]"
 BUILT_IN = [name for name, method in ALGORITHMS.all().items() if is_built_in(method)]
+BUILT_IN.remove("always")  # no toy log names its actions
 
 
 def failures(found):

@@ -228,7 +228,6 @@ def test_an_exported_policy_is_judged_on_all_of_a_new_log_but_not_of_its_own(con
 @pytest.mark.parametrize(
     ("given", "reason"),
     [
-        ({}, "give one of `action`"),
         ({"action": "ours", "probability": "p"}, "give one of `action`"),
         ({"probabilty": "p"}, "did you mean 'probability'"),
         ({"action": "x"}, "column 'x': '0.126' is not an action of the log"),
@@ -241,6 +240,19 @@ def test_mistakes_in_a_given_policy(lake, given, reason):
     log = entry(bank(60, barring=True).assign(ours="loan"), available="offers")
     with pytest.raises(UserError, match=reason):
         oplbench.plan(once(log, algorithms=[{"name": "given", **given}]), lake=lake)
+
+
+def test_a_list_of_every_method_still_runs_with_those_skipped_that_need_to_be_told_more(lake):
+    table = run_here(once(entry(bank(300)), algorithms=["logger", "always", "given"]), lake).table
+    assert table.complete
+    assert table.frame["note"].str.contains("skipped: it needs `action`").sum() == 4
+
+
+def test_always_needs_an_action_of_the_log(lake):
+    with pytest.raises(UserError, match="should be an action of the log, such as 'card'"):
+        oplbench.plan(
+            once(entry(bank(60)), algorithms=[{"name": "always", "action": "x"}]), lake=lake
+        )
 
 
 def test_weights_undo_the_sampling_in_training_and_in_the_estimates(lake):
