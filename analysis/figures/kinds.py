@@ -120,10 +120,11 @@ def save(figure: PaperFigure, folder: Path, stem: str, formats: Sequence[str]) -
 
 
 def _choices_of_x(kind: str, scope: Scope) -> Sequence[str | None]:
+    if not (tasks := [task for task in scope.tasks if kind in task.figures]):
+        return []
     if kind == "sensitivity":
-        return scatters.settings_to_plot(scope)
-    tasks = [task for task in scope.tasks if kind in task.figures]
-    return [*map(public_name, scope.part(*tasks).swept)] if kind == "sweep" and tasks else []
+        return scatters.settings_to_plot(scope.part(*tasks))
+    return [*map(public_name, scope.part(*tasks).swept)] if kind == "sweep" else []
 
 
 def _check(kind: str, request: Request) -> None:

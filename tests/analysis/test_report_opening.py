@@ -119,7 +119,10 @@ def test_the_finding_gives_no_win_for_a_tie_or_over_a_method_set_apart(lake):
 def test_the_finding_on_a_real_log_is_the_tables_verdict(lake):
     undecided = ROOT / "tests/data/format-1-real/lake"
     (name,) = Lake(undecided).campaigns()["name"]
-    assert finding(undecided, name) == ["On shop, no method is shown to be better than the logger."]
+    assert finding(undecided, name) == [
+        "On shop, no method is shown to be better than the logger. "
+        "The smallest gain that it could detect is about 0.34."
+    ]
     table = run_here(once(entry(shop(3000))), lake).table.frame
     row = table.query("algorithm == 'direct' and metric == 'snips_reward'").iloc[0]
     (text,) = finding(lake, "real")

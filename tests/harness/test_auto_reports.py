@@ -55,7 +55,7 @@ def test_every_csv_says_what_was_chosen(classes, lake, tmp_path):
         counts = Counter(x for (dataset, _), x in truth.items() if dataset == row.dataset)
         assert {*row.chose.split(", ")} == {f"{x} in {n}" for x, n in counts.items()}
     # The columns that a table of both kinds always had keep their places.
-    assert [*table.frame][-6:-4] == ["effective_rows", "beats_logger"]
+    assert [*table.frame][-8:-6] == ["effective_rows", "beats_logger"]
     assert str(table).count("Skylines were steered") == 1
     policy = oplbench.export("small", tmp_path / "p", dataset="shop", algorithm="auto", lake=lake)
     assert policy.origin["chose"] == truth["shop", policy.origin["seed"]]
