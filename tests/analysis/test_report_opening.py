@@ -125,8 +125,9 @@ def test_the_finding_on_a_real_log_is_the_tables_verdict(lake):
     ]
     table = run_here(once(entry(shop(3000))), lake).table.frame
     row = table.query("algorithm == 'direct' and metric == 'snips_reward'").iloc[0]
-    (text,) = finding(lake, "real")
+    text, advice = finding(lake, "real")
     assert row["verdict"] == "better"
+    assert advice.endswith("add `constant` to the methods.")
     assert text.startswith("On shop, the test rows show direct to be better than the logger.")
     figures = [*map(float, re.findall(r"\d\.\d+", text))]
     expected = row[["difference", "difference_low", "difference_high"]].tolist()
@@ -136,7 +137,8 @@ def test_the_finding_on_a_real_log_is_the_tables_verdict(lake):
 @pytest.mark.slow
 def test_a_search_that_kept_the_logger_is_a_finding(lake):
     run_here(once(entry(shop(300)), algorithms=["logger", "auto"]), lake)
-    assert finding(lake, "real") == ["On shop, no method is shown to be better than the logger."]
+    (text,) = finding(lake, "real")
+    assert text.startswith("On shop, no method is shown to be better than the logger.")
 
 
 @pytest.mark.parametrize(
