@@ -72,10 +72,22 @@ def worse_than_logger(sources):
     return ", ".join(f"`{name}` on {count}" for name, count in worse.items()) or "none"
 
 
+def constant_is_unbeaten(sources):
+    rows = sources.frame("leaderboard", "expected_cost")
+    problem = ["dataset", "temperature"]
+    best = rows[rows["uses"] == ""].groupby(problem)["mean"].min()
+    constant = rows[rows["algorithm"] == "constant"].set_index(problem)["mean"]
+    logger_at = {x: name.lower() for name, own in TEMPERATURES.items() for x in own}
+    unbeaten = best.index[best >= constant[best.index]]
+    named = [f"{dataset.capitalize()} ({logger_at[x]} logger)" for dataset, x in unbeaten]
+    return ", ".join(named) or "none"
+
+
 FIGURES = {
     "commit": lambda sources: sources.commit("leaderboard"),
     "table": table,
     "weak": leaders("Weak"),
     "sharp": leaders("Sharp"),
     "worse": worse_than_logger,
+    "constant": constant_is_unbeaten,
 }

@@ -12,7 +12,7 @@ RUNS = {
     "vrcrm-table": {"datasets": ["scene", "yeast"]},
     "vrcrm-steps": _HALF_THE_TRIALS,
     "vrcrm-temperature": _HALF_THE_TRIALS,
-    "vrcrm-fraction": _HALF_THE_TRIALS,
+    "vrcrm-fraction-small": {},
     "vrcrm-replay-small": {},
     "s2bl-table-small": {},
     "s2bl-table-encoded": {"datasets.cifar10-encoded.images": _JPEG},

@@ -19,6 +19,7 @@ ROWS = ROWS.replace("$cls", "Rows").replace("$name", "'rows'")
 WEIGHT, GREEDY = "w = batch.weight(logits, clip=1e6)", "np.eye(log.space.size)[costs.argmin(1)]"
 BUILT_IN = [name for name, method in ALGORITHMS.all().items() if is_built_in(method)]
 BUILT_IN.remove("always")  # no toy log names its actions
+NO_CODE = ["logger", "auto", "given"]
 
 
 def failures(found):
@@ -41,14 +42,14 @@ def checks_of(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted({*BUILT_IN, "digits", "synthetic"} - {"logger", "auto"}))
+@pytest.mark.parametrize("name", sorted({*BUILT_IN, "digits", "synthetic"} - {*NO_CODE}))
 def test_a_built_in_passes(name):
     found = checks(name)
     assert len(found) >= 4
     assert failures(found) == {}
 
 
-@pytest.mark.parametrize("name", ["logger", "auto"])
+@pytest.mark.parametrize("name", NO_CODE)
 def test_what_runs_no_code_of_its_own_has_no_check(name):
     assert checks(name) == []
 
