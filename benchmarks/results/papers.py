@@ -95,6 +95,15 @@ def greedy_logger_is_unbeaten(campaign, sources):
     return bool((best["algorithm"] == "logger").all())
 
 
+def imitation_explains_the_gain_on_cifar(sources):
+    rows = sources.frame("s2bl-table-encoded", "accuracy")
+    means = rows.pivot_table("mean", ["temperature", "reward_rate"], "algorithm")
+    gains = means.drop(columns=["logger", "clone"]).sub(means["logger"], axis=0).stack()
+    winners = {(temperature, method) for temperature, _, method in gains.index[gains > 0]}
+    over_clone = means.loc[1, "wce-s2bl"] - means.loc[1, "clone"]
+    return winners == {(1, "wce-s2bl")} and bool((over_clone < 0.01).all())
+
+
 def commit(sources):
     names = {check.campaign for checks in claims.CLAIMS.values() for check in checks}
     return sources.commit(*(x for name in sorted(names) for x in campaigns_for(name, sources)))
@@ -119,5 +128,6 @@ FIGURES = {
     },
     "constant-is-unbeaten-on-yeast": constant_is_unbeaten_on_yeast,
     "centring-gains-more": centring_gains_more,
+    "imitation-explains-the-gain-on-cifar": imitation_explains_the_gain_on_cifar,
     "logger-is-unbeaten-on-fashion": partial(greedy_logger_is_unbeaten, "s2bl-table-small"),
 }
