@@ -16,9 +16,9 @@ PARTS = {
 }
 
 
-def by_dataset(campaign, metric, sources, titles=None):
+def by_dataset(campaign, metric, sources, titles=None, cell="{0.mean:.3f} ± {0.sem:.3f}"):
     rows = sources.frame(campaign, metric)
-    text = rows.assign(cell=[f"{x.mean:.3f} ± {x.sem:.3f}" for x in rows.itertuples()])
+    text = rows.assign(cell=[*map(cell.format, rows.itertuples())])
     cells = text.groupby("algorithm", sort=False)["cell"].agg(list)
     skylines = {*rows.loc[rows["uses"] == "labels", "algorithm"]}
     names = titles or {name: f"`{name}`" + " †" * (name in skylines) for name in cells.index}
@@ -62,13 +62,13 @@ FIGURES = {
         by_dataset,
         "additive-test",
         "greedy_cost",
-        titles={"additive-direct": "`additive-direct` §"},
+        titles={"additive-direct": "`additive-direct`"},
     ),
     "parts": partial(by_dataset, "additive-parts", "greedy_cost", titles=PARTS),
     "significant": differences_from_defaults,
     "on-scene": partial(cost, "scene"),
     "on-yeast": partial(cost, "yeast"),
-    "label-sets": partial(by_dataset, "label-sets", "expected_cost"),
+    "label-sets": partial(by_dataset, "label-sets", "expected_cost", cell="{0.mean:.3f}"),
     "text": text,
     "text-commit": lambda sources: sources.commit("text-stand-ins"),
 }
