@@ -20,7 +20,7 @@ from oplbench.algorithms.saved.network import Architecture, Network
 from oplbench.common.errors import UserError, listed, within
 from oplbench.common.validation import Number, Section, explained
 from oplbench.datasets.arrays import Array, Features
-from oplbench.datasets.encoder import Encoder, Outside, Unseen
+from oplbench.datasets.encoder import Encoder, Notices, Outside, Unseen
 from oplbench.datasets.files.options import SpellingOptions
 from oplbench.datasets.logged import ActionName
 from oplbench.datasets.spaces.base import ActionSpace
@@ -177,7 +177,8 @@ class SavedPolicy:
         ranges = self.origin.get("ranges", {})
         features, notices = self._encoder.read(rows, ranges, **spelling)
         far = sorted((x for x in notices if isinstance(x, Outside)), key=lambda x: -x.rows)
-        for found in [*(x for x in notices if isinstance(x, Unseen)), *far[:_MOST_FAR_COLUMNS]]:
+        unseen: Notices = [x for x in notices if isinstance(x, Unseen)]
+        for found in unseen + far[:_MOST_FAR_COLUMNS]:
             start = f"column {found.column!r}: {found.rows:,} of {features.shape[0]:,} rows hold"
             if isinstance(found, Unseen):
                 warnings.warn(f"{start} {_of_unseen(found)}", UnseenCategoryWarning, stacklevel=3)

@@ -12,6 +12,7 @@ from . import claims
 from .filling import markdown
 
 PAPER_METHODS = ["nn-noreg", "nn-hard", "nn-soft", "ips-lbfgs", "poem-lbfgs", "ips", "poem"]
+FORCED_STEPS = ["nn-hard-1", "nn-hard-2", "nn-hard-5", "nn-hard-10", "nn-soft-1", "nn-soft-10"]
 VERDICTS = ["held", "contradicted", "inconclusive"]
 
 
@@ -117,7 +118,12 @@ FIGURES = {
     "fashion": printed("s2bl-table-small", layout="s2bl"),
     "fashion-linear": printed("s2bl-table-small", layout="s2bl-linear"),
     "cifar": printed("s2bl-table-encoded", layout="s2bl"),
-    "steps": picture("vrcrm-steps", "curves", "Expected cost by epoch, for each number of steps"),
+    "steps": picture(
+        "vrcrm-steps",
+        "curves",
+        "Expected cost by epoch, for each number of steps",
+        where={"algorithm": ["logger", "nn-noreg", *FORCED_STEPS]},
+    ),
     "temperature": picture(
         "vrcrm-temperature", "sweep", "Cost ratio against the temperature", metric="cost_ratio"
     ),
