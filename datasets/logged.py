@@ -163,7 +163,8 @@ class LoggedData:
     @property
     def marks(self) -> dict[str, str | None]:
         """Hashes by which a policy knows this log again, whatever its features and its units."""
-        log = self.whole.select(self.whole.context.argsort())
+        whole = self.whole
+        log = whole.select(whole.context.argsort())
         events = log.action, log.cost > np.nanmin(log.cost)
         return {"events": _hash(*events), "test": None if self.folds else _hash(self.test.context)}
 

@@ -20,6 +20,7 @@ from oplbench.datasets.encoder import (
     Unseen,
     at_most_and_above,
     outside,
+    range_of,
 )
 from oplbench.datasets.files.limits import MAX_FEATURES
 from oplbench.datasets.files.options import Dialect
@@ -146,7 +147,7 @@ class VwEncoder(Encoder):
         table, found = rows.matrix()[training].tocsc(), {}
         for name in self.names:
             if np.ptp(values := _written(table, rows.index[name])):
-                found[name] = [float(values.min()), float(values.max())]
+                found[name] = range_of(values)
         return found
 
     def _sides(self, feature: int, threshold: float) -> tuple[str, str]:

@@ -64,9 +64,9 @@ def columns_in(campaign: Campaign) -> list[GivenColumn]:
 def given_policy(
     options: Mapping[str, Any], data: LoggedData, adapter: Adapter, folder: Path
 ) -> GivenPolicy:
-    source, actions = _source(options), np.empty(len(data.whole), np.int64)
-    contexts = np.arange(len(actions))
-    actions[data.whole.context] = data.whole.action
+    source, whole = _source(options), data.whole
+    contexts, actions = np.arange(len(whole)), np.empty(len(whole), np.int64)
+    actions[whole.context] = whole.action
     if isinstance(source, Path):
         policy = SavedPolicy.load(folder / source.expanduser())
         shares = _shares(policy, data, adapter)
