@@ -33,10 +33,8 @@ EXCUSED = {
     "CostModel": "the inside of the public `CostModelled`",
     "random_stream": "NumPy's own generator, from a seed and a purpose",
 }
-NOT_OURS = {
-    "_replace": "a documented method of every named tuple",
-    "_predictors": "the only way to the trees of scikit-learn's histogram boosting",
-}
+# Named tuples document `_replace`, and scikit-learn shows its boosted trees only in `_predictors`.
+NOT_OURS = {"boosted": {"_replace"}, "policy_tree": {"_replace"}, "boosting": {"_predictors"}}
 # The built-in adapters are fronts for the readers of files, and the supervised logger is one for
 # the trainer. Neither readers nor trainer are a part of the interface.
 PLUGINS = [
@@ -94,7 +92,7 @@ def foreign_attributes(source):
 def test_a_built_in_uses_only_public_names(file):
     package = ".".join(["oplbench", *file.resolve().parent.relative_to(ROOT.resolve()).parts])
     assert private_imports(file.read_text(), package) == set()
-    assert foreign_attributes(file.read_text()) - {*NOT_OURS} == set()
+    assert foreign_attributes(file.read_text()) == NOT_OURS.get(file.stem, set())
 
 
 def test_built_in_methods_use_of_the_logs_and_a_batch_only_what_the_manual_names():
